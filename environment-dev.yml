@@ -1,0 +1,16 @@
+# Added to environment.yml for the Python package, the legalizer, the tests and the linters.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python 3.12.*
+  - pip
+  - numpy >=2
+  - ml_dtypes
+  - nanobind
+  - scikit-build-core
+  - gtest
+  - pytest
+  - clang-tools 22.*
+  - ruff
+  - mypy

@@ -1,0 +1,16 @@
+# What building and running the command-line tool needs. environment-dev.yml adds the rest.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - gxx >=14
+  - cmake >=3.28
+  - ninja
+  - ccache
+  - cli11
+  - fmt
+  - libhwy 1.4.*
+  - libonnx 1.22.*
+  - mpfr
+  - nlohmann_json
+  - tbb-devel
