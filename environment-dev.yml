@@ -14,3 +14,4 @@ dependencies:
   - clang-tools 22.*
   - ruff
   - mypy
+  - mpmath

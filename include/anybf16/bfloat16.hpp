@@ -12,21 +12,22 @@
 
 namespace anybf16 {
 
-class bfloat16;
-
-/// Another library's bfloat16, with the same 16 bits. Converting either way copies them.
+/// Marks another library's bfloat16, with the same 16 bits. Converting either way copies them.
 template <class T>
-inline constexpr bool is_foreign_bfloat16 = false;
+struct ForeignBfloat16 : std::false_type {};
 
 #ifdef __STDCPP_BFLOAT16_T__
 template <>
-inline constexpr bool is_foreign_bfloat16<decltype(0.0bf16)> = true;  // std::bfloat16_t
+struct ForeignBfloat16<decltype(0.0bf16)> : std::true_type {};  // std::bfloat16_t
 #endif
 
 namespace detail {
 
 template <class T>
-concept Number = std::is_arithmetic_v<T> && !is_foreign_bfloat16<T>;
+concept Foreign = ForeignBfloat16<T>::value;
+
+template <class T>
+concept Number = std::is_arithmetic_v<T> && !Foreign<T>;
 
 /// `value` rounded to odd in f32, from where one more rounding to bf16 is right in every mode.
 template <Number T>
@@ -90,8 +91,7 @@ class bfloat16 {
       : bfloat16(from_lane(
             lanes::round_bf16_as(detail::odd_from(value), static_cast<int>(mode), random))) {}
 
-  template <class T>
-    requires is_foreign_bfloat16<T>
+  template <detail::Foreign T>
   ANYBF16_HOST_DEVICE constexpr explicit bfloat16(T value)
       : bits_(__builtin_bit_cast(std::uint16_t, value)) {}
 
@@ -128,9 +128,9 @@ class bfloat16 {
   }
 
   template <class T>
-    requires(detail::Number<T> || is_foreign_bfloat16<T>)
+    requires(detail::Number<T> || detail::Foreign<T>)
   ANYBF16_HOST_DEVICE constexpr explicit operator T() const {
-    if constexpr (is_foreign_bfloat16<T>) {
+    if constexpr (detail::Foreign<T>) {
       return __builtin_bit_cast(T, bits_);
     } else if constexpr (std::is_same_v<T, bool>) {
       return !lanes::is_zero(lane());

@@ -38,4 +38,13 @@
 #include "anybf16/lanes/arithmetic.h"
 #include "anybf16/lanes/remainder.h"
 #include "anybf16/lanes/roots.h"
+#include "anybf16/lanes/coefficients.h"
+#include "anybf16/lanes/exponential.h"
+#include "anybf16/lanes/logarithm.h"
+#include "anybf16/lanes/power.h"
+#include "anybf16/lanes/trigonometric.h"
+#include "anybf16/lanes/inverse_trigonometric.h"
+#include "anybf16/lanes/hyperbolic.h"
+#include "anybf16/lanes/error_function.h"
+#include "anybf16/lanes/activations.h"
 // clang-format on

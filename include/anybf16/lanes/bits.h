@@ -1,6 +1,9 @@
 // The fields of an f32: classification and sign operations. Nothing here does arithmetic, so it
 // keeps a NaN's bits and sees subnormals on any device.
 
+// The vocabulary has no mask literals.
+ANYBF16_LANE_CONSTEXPR mask no_lanes(void) { return as_i32(0u) != 0; }
+
 ANYBF16_LANE_CONSTEXPR f32 quiet_nan(void) { return as_f32(0x7fc00000u); }
 ANYBF16_LANE_CONSTEXPR f32 infinity(void) { return as_f32(0x7f800000u); }
 

@@ -20,7 +20,7 @@ ANYBF16_LANE_CONSTEXPR mask rounds_away(u32 kept, u32 dropped, mask negative, in
     case mode_down: return inexact && negative;
     case mode_odd: return inexact && (kept & 1u) == 0u;
     case mode_stochastic: return random < dropped;
-    default: return dropped < 0u;  // Toward zero: in no lane.
+    default: return no_lanes();
   }
 }
 

@@ -64,6 +64,9 @@ ANYBF16_LANE f32 scale_f32(f32 x, i32 exponent) {
 #endif
 }
 
+// collapse for a scaled value, with an exponent that scale_f32 takes.
+ANYBF16_LANE f32 collapse_scaled(Scaled x) { return scale_f32(collapse(x.fraction), x.exponent); }
+
 // x as a plain pair. Below 2^-60, where it can only be a negligible term of a sum, it stops
 // shrinking, so that no subnormal arises.
 ANYBF16_LANE Wide unscale(Scaled x) {

@@ -16,6 +16,9 @@ ANYBF16_LANE Wide wide_select(mask condition, Wide yes, Wide no) {
   return wide_pair(select(condition, yes.hi, no.hi), select(condition, yes.lo, no.lo));
 }
 ANYBF16_LANE Wide wide_negate(Wide x) { return wide_pair(-x.hi, -x.lo); }
+ANYBF16_LANE Wide wide_negate_if(mask condition, Wide x) {
+  return wide_select(condition, wide_negate(x), x);
+}
 
 // a * b in a form that no compiler may fuse with a later addition. Adding +0 turns -0 into +0, so
 // the fma cannot be simplified to a multiplication either.
@@ -67,6 +70,11 @@ ANYBF16_LANE Wide wide_times(Wide a, f32 b) {
 ANYBF16_LANE Wide wide_multiply(Wide a, Wide b) {
   const Wide product = wide_times(a, b.hi);
   return wide_pair(product.hi, fma(a.hi, b.lo, product.lo));
+}
+
+// sum * x + coefficient, for a series whose terms fall quickly.
+ANYBF16_LANE Wide horner_step(Wide sum, Wide x, Wide coefficient) {
+  return wide_add_ordered(coefficient, wide_multiply(sum, x));
 }
 
 ANYBF16_LANE Wide wide_divide(Wide a, Wide b) {

@@ -1,0 +1,40 @@
+// erf and erfc.
+
+ANYBF16_LANE f32 erf_f32(f32 x) {
+  const f32 a = at_most(abs_f32(x), 4.0f);
+  const f32 below_one = fma(a, erf_polynomial(a * a), a);
+  // 1 - erfc(a), where erfc is under 1/6 and so its errors count for little.
+  const f32 exponent = log2_erfc_polynomial(a - 1.0f);
+  const f32 n = rint(exponent);
+  const f32 from_one = fma(-quick_exp2_polynomial(exponent - n), power_of_two(to_i32(n)), 1.0f);
+  return unless_nan(x, times_sign(select(a < 1.0f, below_one, from_one), x));
+}
+
+// Near the subnormals erf is linear, and multiply_f32 keeps those on any device.
+ANYBF16_LANE f32 erf_bf16(f32 x) {
+  const f32 linear = multiply_f32(x, wide_two_over_sqrt_pi().hi);
+  return round_bf16(select(abs_f32(x) < 0x1p-64f, linear, erf_f32(x)));
+}
+
+// erfc(z) to 23 bits, for 0 <= z <= 11.3. Shepherd and Laframboise's form takes out the Gaussian
+// and the 1/z decay, and leaves a factor that varies gently between 1 and 1.3.
+ANYBF16_LANE Scaled erfc_of_positive(Wide z) {
+  const Scaled gaussian = short_exp_scaled(wide_multiply(z, wide_negate(z)));
+  const f32 excess = scaled_erfc_polynomial(rounded_quotient(z.hi - 2.0f, z.hi + 2.0f));
+  const Wide numerator = wide_multiply(gaussian.fraction, ordered_sum(1.0f, excess));
+  const Wide denominator = wide_add(widen(1.0f), wide_pair(z.hi + z.hi, z.lo + z.lo));
+  return scaled_by(wide_divide(numerator, denominator), gaussian.exponent);
+}
+
+// erfc(z), or erfc(-z) = 2 - erfc(z) if `negated`.
+ANYBF16_LANE Scaled scaled_erfc(Wide z, mask negated) {
+  const Scaled tail = erfc_of_positive(z);
+  const Wide rest = wide_add_ordered(widen(2.0f), wide_negate(unscale(tail)));
+  return scaled_by(wide_select(negated, rest, tail.fraction), select(negated, 0, tail.exponent));
+}
+
+ANYBF16_LANE f32 erfc_f32(f32 x) {
+  const Wide z = widen(at_most(abs_f32(x), 11.0f));
+  return unless_nan(x, collapse_scaled(scaled_erfc(z, is_negative(x))));
+}
+ANYBF16_LANE f32 erfc_bf16(f32 x) { return round_bf16(erfc_f32(x)); }
