@@ -12,6 +12,7 @@
 #include <cmath>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 
 #include "anybf16/lanes/function_list.h"
 
@@ -109,7 +110,6 @@ ANYBF16_INTEGER_OPERATORS(i32)
 
 HWY_INLINE f32 operator-(f32 a) { return hn::Neg(a.raw); }
 HWY_INLINE i32 operator-(i32 a) { return hn::Neg(a.raw); }
-HWY_INLINE f32 operator/(f32 a, f32 b) { return hn::Div(a.raw, b.raw); }
 HWY_INLINE u32 operator<<(u32 a, u32 counts) { return hn::Shl(a.raw, counts.raw); }
 HWY_INLINE u32 operator>>(u32 a, u32 counts) { return hn::Shr(a.raw, counts.raw); }
 HWY_INLINE u32 mul_hi(u32 a, u32 b) { return hn::MulHigh(a.raw, b.raw); }
@@ -125,8 +125,8 @@ HWY_INLINE mask is_nan(f32 x) { return {hn::IsNaN(x.raw)}; }
 
 #if HWY_TARGET == HWY_EMU128
 
-// The portable target leaves MulAdd unfused and loses the sign of a zero when it rounds, so the C
-// library does these one lane at a time.
+// On the portable target Highway leaves MulAdd unfused, makes x / 0 zero and rounds through
+// integers. So these go to the language and the C library, one lane at a time.
 template <class Function, class... Operands>
 f32 each_lane(Function function, Operands... operands) {
   f32 result;
@@ -136,6 +136,7 @@ f32 each_lane(Function function, Operands... operands) {
   return result;
 }
 
+inline f32 operator/(f32 a, f32 b) { return each_lane(std::divides<>(), a, b); }
 inline f32 fma(f32 a, f32 b, f32 c) { return each_lane(std::fmaf, a, b, c); }
 inline f32 sqrt(f32 x) { return each_lane(::sqrtf, x); }
 inline f32 rint(f32 x) { return each_lane(::rintf, x); }
@@ -146,6 +147,7 @@ inline f32 ceil(f32 x) { return each_lane(::ceilf, x); }
 #else
 
 static_assert(HWY_NATIVE_FMA, "lane code needs a fused MulAdd; disable this Highway target");
+HWY_INLINE f32 operator/(f32 a, f32 b) { return hn::Div(a.raw, b.raw); }
 HWY_INLINE f32 fma(f32 a, f32 b, f32 c) { return hn::MulAdd(a.raw, b.raw, c.raw); }
 HWY_INLINE f32 sqrt(f32 x) { return hn::Sqrt(x.raw); }
 HWY_INLINE f32 rint(f32 x) { return hn::Round(x.raw); }
