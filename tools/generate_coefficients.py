@@ -38,7 +38,7 @@ def over_root(function: Function) -> Function:
 
 def scaled_erfc(q: mpf) -> mpf:
     z = 2 * (1 + q) / (1 - q)
-    return (1 + 2 * z) * mp.exp(z * z) * mp.erfc(z)
+    return (z + 0.5625) * mp.exp(z * z) * mp.erfc(z)
 
 
 POLYNOMIALS = [
@@ -124,10 +124,10 @@ POLYNOMIALS = [
     ),
     Polynomial(
         "scaled_erfc",
-        "(1 + 2z) e^(z^2) erfc(z) - 1 with x = (z - 2) / (z + 2)",
-        lambda x: scaled_erfc(x) - 1,
+        "(z + 9/16) e^(z^2) erfc(z) - 9/16 with x = (z - 2) / (z + 2)",
+        lambda x: scaled_erfc(x) - 0.5625,
         (-1, 0.7),
-        degree=10,
+        degree=9,
         weight=lambda x: 1 / scaled_erfc(x),
     ),
 ]

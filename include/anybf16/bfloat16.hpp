@@ -32,19 +32,19 @@ concept Number = std::is_arithmetic_v<T> && !Foreign<T>;
 /// `value` rounded to odd in f32, from where one more rounding to bf16 is right in every mode.
 template <Number T>
 ANYBF16_HOST_DEVICE constexpr float odd_from(T value) {
-  constexpr int digits = std::numeric_limits<T>::digits;
-  if constexpr (digits <= 24) {
+  if constexpr (sizeof(T) <= (std::is_floating_point_v<T> ? 4 : 2)) {
     return static_cast<float>(value);
   } else if constexpr (std::is_floating_point_v<T>) {
     const auto nearest = static_cast<double>(value);
     auto bits = __builtin_bit_cast(std::uint64_t, nearest);
-    if constexpr (digits > 53) {
+    if constexpr (sizeof(T) > 8) {
+      // To odd in double first: back toward zero if need be, then set the last bit.
       const bool above = nearest < value;
       const bool below = nearest > value;
       if (above || below) bits = (bits - (value < 0 ? above : below)) | 1;
     }
     return lanes::odd_from_f64(static_cast<lanes::u32>(bits >> 32), static_cast<lanes::u32>(bits));
-  } else if constexpr (digits <= 64) {
+  } else if constexpr (sizeof(T) <= 8) {
     const auto bits = static_cast<std::uint64_t>(value);
     const auto high = static_cast<lanes::u32>(bits >> 32);
     const auto low = static_cast<lanes::u32>(bits);
@@ -136,6 +136,10 @@ class bfloat16 {
       return !lanes::is_zero(lane());
     } else if constexpr (std::is_integral_v<T>) {
       return to_integer<T>();
+    } else if constexpr (sizeof(T) == 2) {
+      return __builtin_bit_cast(T, to_f16_bits());
+    } else if constexpr (sizeof(T) == 8) {
+      return __builtin_bit_cast(T, std::uint64_t{lanes::bf16_to_f64_high(lane())} << 32);
     } else {
       return static_cast<T>(lane());
     }

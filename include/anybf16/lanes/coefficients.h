@@ -185,19 +185,18 @@ ANYBF16_LANE f32 log2_erfc_polynomial(f32 x) {
   return sum;
 }
 
-// (1 + 2z) e^(z^2) erfc(z) - 1 with x = (z - 2) / (z + 2), for x in [-1, 0.7].
-// Adds a relative error of 2^-25.8 to the caller's result.
+// (z + 9/16) e^(z^2) erfc(z) - 9/16 with x = (z - 2) / (z + 2), for x in [-1, 0.7].
+// Adds a relative error of 2^-25.3 to the caller's result.
 ANYBF16_LANE f32 scaled_erfc_polynomial(f32 x) {
-  f32 sum = 0x1.441028p-15f;
-  sum = fma(sum, x, -0x1.61bf1p-12f);
-  sum = fma(sum, x, -0x1.46f792p-10f);
-  sum = fma(sum, x, 0x1.47b7dap-10f);
-  sum = fma(sum, x, 0x1.1aa8eep-7f);
-  sum = fma(sum, x, -0x1.0766e4p-7f);
-  sum = fma(sum, x, -0x1.bc0386p-5f);
-  sum = fma(sum, x, 0x1.4ffadp-3f);
-  sum = fma(sum, x, -0x1.54087ep-3f);
-  sum = fma(sum, x, -0x1.7bf5fcp-4f);
-  sum = fma(sum, x, 0x1.1ba03ap-2f);
+  f32 sum = -0x1.923258p-13f;
+  sum = fma(sum, x, -0x1.3d35fep-11f);
+  sum = fma(sum, x, 0x1.3bd394p-11f);
+  sum = fma(sum, x, 0x1.17125ap-8f);
+  sum = fma(sum, x, -0x1.d780c6p-9f);
+  sum = fma(sum, x, -0x1.b83402p-6f);
+  sum = fma(sum, x, 0x1.3bc558p-4f);
+  sum = fma(sum, x, -0x1.162b1p-4f);
+  sum = fma(sum, x, -0x1.2b5726p-4f);
+  sum = fma(sum, x, 0x1.78a21p-4f);
   return sum;
 }

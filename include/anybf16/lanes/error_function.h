@@ -16,14 +16,21 @@ ANYBF16_LANE f32 erf_bf16(f32 x) {
   return round_bf16(select(abs_f32(x) < 0x1p-64f, linear, erf_f32(x)));
 }
 
-// erfc(z) to 23 bits, for 0 <= z <= 11.3. Shepherd and Laframboise's form takes out the Gaussian
-// and the 1/z decay, and leaves a factor that varies gently between 1 and 1.3.
+// (z - 2) / (z + 2). The Newton step undoes the rounding of z + 2, which erfc would feel in full.
+ANYBF16_LANE f32 erfc_variable(f32 z) {
+  const f32 inverse = rounded_quotient(1.0f, z + 2.0f);
+  const f32 estimate = fma(-4.0f, inverse, 1.0f);
+  const f32 rest = fma(-estimate, z, fma(-2.0f, estimate + 1.0f, z));
+  return fma(rest, inverse, estimate);
+}
+
+// erfc(z) to 23 bits, for 0 <= z <= 11.3. Taking out the Gaussian and the 1/z decay, as Shepherd
+// and Laframboise did, leaves a factor that varies gently between 9/16 and 2/3.
 ANYBF16_LANE Scaled erfc_of_positive(Wide z) {
   const Scaled gaussian = short_exp_scaled(wide_multiply(z, wide_negate(z)));
-  const f32 excess = scaled_erfc_polynomial(rounded_quotient(z.hi - 2.0f, z.hi + 2.0f));
-  const Wide numerator = wide_multiply(gaussian.fraction, ordered_sum(1.0f, excess));
-  const Wide denominator = wide_add(widen(1.0f), wide_pair(z.hi + z.hi, z.lo + z.lo));
-  return scaled_by(wide_divide(numerator, denominator), gaussian.exponent);
+  const Wide factor = ordered_sum(0.5625f, scaled_erfc_polynomial(erfc_variable(z.hi)));
+  const Wide decayed = wide_divide(factor, wide_add(z, widen(0.5625f)));
+  return scaled_by(wide_multiply(gaussian.fraction, decayed), gaussian.exponent);
 }
 
 // erfc(z), or erfc(-z) = 2 - erfc(z) if `negated`.

@@ -20,7 +20,7 @@ ANYBF16_LANE Scaled scaled_by(Wide fraction, i32 exponent) {
 
 // C's frexp: the fraction's magnitude is in [1/2, 1). Zeros, infinities and NaN are their own
 // fraction, with exponent 0.
-ANYBF16_LANE Split split_f32(f32 x) {
+ANYBF16_LANE_CONSTEXPR Split split_f32(f32 x) {
   // A subnormal is its bits times 2^-149, and converting that integer normalises it.
   const mask subnormal = biased_exponent(x) == 0;
   const f32 normal = select(subnormal, to_f32(as_i32(magnitude_bits(x))), x);
@@ -29,6 +29,14 @@ ANYBF16_LANE Split split_f32(f32 x) {
   const mask regular = is_finite_nonzero(x);
   const Split parts = {select(regular, fraction, x), select(regular, exponent, 0)};
   return parts;
+}
+
+// The high half of x as an f64; the low half is 0. A conversion instruction would make a signalling
+// NaN quiet, and might flush a subnormal.
+ANYBF16_LANE_CONSTEXPR u32 bf16_to_f64_high(f32 x) {
+  const Split parts = split_f32(x);
+  const i32 exponent = select(is_finite(x), select(is_zero(x), 0, parts.exponent + 1022), 2047);
+  return sign_bits(x) | (as_u32(exponent) << 20) | ((as_u32(parts.fraction) & 0x007fffffu) >> 3);
 }
 
 // 2^exponent, for an exponent in [-126, 127].

@@ -70,7 +70,11 @@ HWY_INLINE mask to_mask(Mask condition) {
 HWY_INLINE mask operator!(mask a) { return {hn::Not(a.raw)}; }
 HWY_INLINE mask operator&&(mask a, mask b) { return {hn::And(a.raw, b.raw)}; }
 HWY_INLINE mask operator||(mask a, mask b) { return {hn::Or(a.raw, b.raw)}; }
-HWY_INLINE bool any_lane(mask condition) { return !hn::AllFalse(Tag<float>(), condition.raw); }
+
+// It only guards slow paths, and saying so moves their register spills out of the fast one.
+HWY_INLINE bool any_lane(mask condition) {
+  return HWY_UNLIKELY(!hn::AllFalse(Tag<float>(), condition.raw));
+}
 
 // Templates would not convert a scalar operand, and GCC drops the target attribute from friend
 // functions, so macros spell the operators out for each type. != is not Highway's Ne, which is
