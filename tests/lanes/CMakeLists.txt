@@ -52,3 +52,11 @@ if(NVCC)
               -c "${devices}/cuda_kernel.cu" -o cuda_kernel_${architecture}.o)
   endforeach()
 endif()
+
+find_program(PYTHON python)
+find_program(CLANG_FORMAT clang-format)
+if(PYTHON AND CLANG_FORMAT)
+  add_test(NAME lanes_coefficients_match_their_generator
+    COMMAND sh -c "'${PYTHON}' tools/generate_coefficients.py | '${CLANG_FORMAT}' | diff - include/anybf16/lanes/coefficients.h"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endif()

@@ -1,5 +1,5 @@
-// The fields of an f32: classification and sign operations. Nothing here does arithmetic, so it
-// keeps a NaN's bits and sees subnormals on any device.
+// The fields of an f32: classification and sign operations. These work on bits, so they
+// keep a NaN's bits and see subnormals on any device.
 
 // The vocabulary has no mask literals.
 ANYBF16_LANE_CONSTEXPR mask no_lanes(void) { return as_i32(0u) != 0; }
@@ -18,9 +18,17 @@ ANYBF16_LANE_CONSTEXPR u32 significand_bits(f32 x) {
 
 // True for -0 and for a NaN whose sign bit is set.
 ANYBF16_LANE_CONSTEXPR mask is_negative(f32 x) { return as_i32(x) < 0; }
-ANYBF16_LANE_CONSTEXPR mask is_zero(f32 x) { return magnitude_bits(x) == 0u; }
 ANYBF16_LANE_CONSTEXPR mask is_infinite(f32 x) { return magnitude_bits(x) == 0x7f800000u; }
 ANYBF16_LANE_CONSTEXPR mask is_finite(f32 x) { return as_i32(magnitude_bits(x)) < 0x7f800000; }
+
+ANYBF16_LANE_CONSTEXPR mask is_zero(f32 x) {
+#if ANYBF16_FLUSHES_DENORMALS
+  // LLVM rewrites the plain test as x == 0, which flushing makes true of subnormals.
+  return as_f32(magnitude_bits(x) ^ 0x3f800000u) == 1.0f;
+#else
+  return magnitude_bits(x) == 0u;
+#endif
+}
 
 // Each of these tests both ends of a range at once: below the range the subtraction wraps around.
 ANYBF16_LANE_CONSTEXPR mask is_subnormal(f32 x) { return magnitude_bits(x) - 1u < 0x007fffffu; }

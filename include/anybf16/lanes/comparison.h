@@ -20,10 +20,18 @@ ANYBF16_LANE_CONSTEXPR mask is_less(f32 a, f32 b) { return a < b; }
 
 ANYBF16_LANE_CONSTEXPR mask is_less_equal(f32 a, f32 b) { return is_less(a, b) || is_equal(a, b); }
 
-// Limits an argument to where a formula is safe. NaN becomes the limit.
-ANYBF16_LANE f32 at_most(f32 x, f32 limit) { return select(x < limit, x, limit); }
-ANYBF16_LANE f32 at_least(f32 x, f32 limit) { return select(x > limit, x, limit); }
-ANYBF16_LANE f32 within(f32 x, f32 limit) { return at_most(at_least(x, -limit), limit); }
+// These limit an argument to where a formula is safe. Each bound is one integer instruction, which
+// unlike a floating-point minimum treats NaN the same everywhere: as beyond infinity.
+ANYBF16_LANE f32 magnitude_at_most(f32 x, f32 limit) {
+  return as_f32(min(magnitude_bits(x), as_u32(limit)));
+}
+ANYBF16_LANE f32 magnitude_at_least(f32 x, f32 limit) {
+  return as_f32(max(magnitude_bits(x), as_u32(limit)));
+}
+// For lowest < 0 < highest.
+ANYBF16_LANE f32 between(f32 x, f32 lowest, f32 highest) {
+  return as_f32(min(as_u32(min(as_i32(x), as_i32(highest))), as_u32(lowest)));
+}
 
 ANYBF16_LANE f32 minimum_f32(f32 a, f32 b) {
   return select(is_nan(a) || is_nan(b), quiet_nan(), select(order_key(a) < order_key(b), a, b));

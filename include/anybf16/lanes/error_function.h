@@ -1,7 +1,7 @@
 // erf and erfc.
 
 ANYBF16_LANE f32 erf_f32(f32 x) {
-  const f32 a = at_most(abs_f32(x), 4.0f);
+  const f32 a = magnitude_at_most(x, 4.0f);
   const f32 below_one = fma(a, erf_polynomial(a * a), a);
   // 1 - erfc(a), where erfc is under 1/6 and so its errors count for little.
   const f32 exponent = log2_erfc_polynomial(a - 1.0f);
@@ -27,10 +27,10 @@ ANYBF16_LANE f32 erfc_variable(f32 z) {
 // erfc(z) to 23 bits, for 0 <= z <= 11.3. Taking out the Gaussian and the 1/z decay, as Shepherd
 // and Laframboise did, leaves a factor that varies gently between 9/16 and 2/3.
 ANYBF16_LANE Scaled erfc_of_positive(Wide z) {
-  const Scaled gaussian = short_exp_scaled(wide_multiply(z, wide_negate(z)));
+  const Exponential gaussian = short_exp(wide_multiply(z, wide_negate(z)));
   const Wide factor = ordered_sum(0.5625f, scaled_erfc_polynomial(erfc_variable(z.hi)));
   const Wide decayed = wide_divide(factor, wide_add(z, widen(0.5625f)));
-  return scaled_by(wide_multiply(gaussian.fraction, decayed), gaussian.exponent);
+  return scaled_by(wide_multiply(ordered_sum(1.0f, gaussian.excess), decayed), gaussian.exponent);
 }
 
 // erfc(z), or erfc(-z) = 2 - erfc(z) if `negated`.
@@ -41,7 +41,7 @@ ANYBF16_LANE Scaled scaled_erfc(Wide z, mask negated) {
 }
 
 ANYBF16_LANE f32 erfc_f32(f32 x) {
-  const Wide z = widen(at_most(abs_f32(x), 11.0f));
+  const Wide z = widen(magnitude_at_most(x, 11.0f));
   return unless_nan(x, collapse_scaled(scaled_erfc(z, is_negative(x))));
 }
 ANYBF16_LANE f32 erfc_bf16(f32 x) { return round_bf16(erfc_f32(x)); }

@@ -7,7 +7,7 @@ typedef struct {
   i32 exponent;
 } Exponential;
 
-// e^x to 25 bits, for |x| <= 170.
+// e^x to 25 bits, for |x| <= 128.
 ANYBF16_LANE Exponential short_exp(Wide x) {
   const f32 n = rint(x.hi * wide_log2_e().hi);
   // x - n ln 2 in two parts. The first is exact, because its leading bits cancel.
@@ -18,13 +18,8 @@ ANYBF16_LANE Exponential short_exp(Wide x) {
   return result;
 }
 
-ANYBF16_LANE Scaled short_exp_scaled(Wide x) {
-  const Exponential power = short_exp(x);
-  return scaled_by(ordered_sum(1.0f, power.excess), power.exponent);
-}
-
 ANYBF16_LANE f32 exp_f32(f32 x) {
-  const Exponential power = short_exp(widen(within(x, 104.0f)));
+  const Exponential power = short_exp(widen(between(x, -104.0f, 89.0f)));
   // Masked-out arguments are common, and some processors take a microcode trap to underflow.
   const f32 fraction = select(x > -104.0f, 1.0f + power.excess, 0.0f);
   return unless_nan(x, scale_f32(fraction, power.exponent));
@@ -32,7 +27,7 @@ ANYBF16_LANE f32 exp_f32(f32 x) {
 
 // 2^x to 45 bits. Past +-200, where every result has long overflowed or vanished, x is cut off.
 ANYBF16_LANE_LARGE Scaled wide_exp2(Wide x) {
-  const f32 hi = within(x.hi, 200.0f);
+  const f32 hi = between(x.hi, -200.0f, 200.0f);
   const f32 n = rint(hi);
   const Wide r = exact_sum(hi - n, select(hi == x.hi, x.lo, 0.0f));
   return scaled_by(horner_step(wide_exp2_polynomial(r), r, widen(1.0f)), to_i32(n));
@@ -47,7 +42,7 @@ ANYBF16_LANE f32 exp10_f32(f32 x) {
 }
 
 ANYBF16_LANE f32 expm1_f32(f32 x) {
-  const Scaled power = wide_exp(widen(at_least(x, -32.0f)));
+  const Scaled power = wide_exp(widen(between(x, -32.0f, 89.0f)));
   const f32 one = power_of_two(max(-power.exponent, -60));
   const Scaled difference = scaled_by(wide_add(power.fraction, widen(-one)), power.exponent);
   return unless_nan(x, select(abs_f32(x) < 0x1p-24f, x, collapse_scaled(difference)));

@@ -16,15 +16,17 @@
 
 // In the next two lists `name_f32` is within 2 ulp, and `name_bf16` is correctly rounded for bf16
 // arguments.
-#define ANYBF16_ROUNDED_UNARY_FUNCTIONS(X)                                                         \
-  X(reciprocal)                                                                                    \
-  X(sqrt)                                                                                          \
-  X(rsqrt)                                                                                         \
-  X(cbrt)                                                                                          \
-  X(exp)                                                                                           \
-  X(exp2) X(exp10) X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos)  \
-      X(atan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(sigmoid) X(silu) \
-          X(gelu) X(gelu_tanh) X(softplus)
+#define ANYBF16_ROUNDED_UNARY_FUNCTIONS(X)                                                       \
+  X(reciprocal)                                                                                  \
+  X(sqrt)                                                                                        \
+  X(rsqrt)                                                                                       \
+  X(cbrt)                                                                                        \
+  X(exp)                                                                                         \
+  X(exp2)                                                                                        \
+  X(exp10)                                                                                       \
+  X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) \
+      X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(sigmoid) X(silu) X(gelu)       \
+          X(gelu_tanh) X(softplus)
 
 #define ANYBF16_BINARY_FUNCTIONS(X) \
   X(add)                            \

@@ -2,7 +2,7 @@
 
 // (e^|x| + sign * e^-|x|) / 2. From 2^-13 up, the difference loses at most 12 of its 45 bits.
 ANYBF16_LANE f32 half_exp_sum(f32 x, f32 sign_of_second) {
-  const Scaled first = wide_exp(widen(at_most(abs_f32(x), 90.0f)));
+  const Scaled first = wide_exp(widen(magnitude_at_most(x, 90.0f)));
   const Scaled second =
       scaled_by(wide_divide(widen(sign_of_second), first.fraction), -2 * first.exponent);
   return collapse_scaled(scaled_by(wide_add(first.fraction, unscale(second)), first.exponent - 1));
@@ -12,7 +12,7 @@ ANYBF16_LANE f32 sinh_f32(f32 x) { return odd_function(x, half_exp_sum(x, -1.0f)
 ANYBF16_LANE f32 cosh_f32(f32 x) { return unless_nan(x, half_exp_sum(x, 1.0f)); }
 
 ANYBF16_LANE f32 tanh_f32(f32 x) {
-  const f32 a = at_most(abs_f32(x), 10.0f);
+  const f32 a = magnitude_at_most(x, 10.0f);
   const f32 square = a * a;
   const f32 below_one = fma(a * square, tanh_polynomial(square), a);
   // 1 - 2 / (e^2a + 1), where the quotient is under 1/4 and so its errors count for little.

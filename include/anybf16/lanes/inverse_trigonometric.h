@@ -52,7 +52,7 @@ ANYBF16_LANE f32 atan2_f32(f32 y, f32 x) {
 
 ANYBF16_LANE f32 atan2_bf16(f32 y, f32 x) {
   const mask steep = abs_f32(y) > abs_f32(x);
-  const f32 large = at_least(abs_f32(select(steep, y, x)), 0x1p-60f);
+  const f32 large = magnitude_at_least(select(steep, y, x), 0x1p-60f);
   const f32 slope = abs_f32(select(steep, x, y)) / large;
   const f32 offset = rounded_product(slope, quick_atan_polynomial(slope * slope));
   const f32 in_quadrant = select(steep, wide_half_pi().hi - offset, offset);

@@ -35,7 +35,7 @@ ANYBF16_LANE f32 pow_bf16(f32 x, f32 y) {
   const Split parts = split_around_one(x);
   const f32 offset = parts.fraction - 1.0f;
   const f32 logarithm = fma(offset, quick_log2_polynomial(offset), to_f32(parts.exponent));
-  const f32 exponent = within(rounded_product(y, logarithm), 160.0f);
+  const f32 exponent = between(rounded_product(y, logarithm), -160.0f, 160.0f);
   const f32 n = rint(exponent);
   const f32 estimate = scale_f32(quick_exp2_polynomial(exponent - n), to_i32(n));
   // The exponent is good to 2^-21.2 of itself, which is 5 ulp of the power for each unit.

@@ -60,7 +60,7 @@ typedef struct {
 
 // Of |x|, to 29 bits, and NaN unless x is finite.
 ANYBF16_LANE_LARGE SineCosine wide_sine_cosine(f32 x) {
-  ReducedAngle angle = reduce_small_angle(at_most(abs_f32(x), 0x1p16f));
+  ReducedAngle angle = reduce_small_angle(magnitude_at_most(x, 0x1p16f));
   const mask large = abs_f32(x) > 0x1p16f;
   if (any_lane(large)) {
     const ReducedAngle exact = reduce_large_angle(x);

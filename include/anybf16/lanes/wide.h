@@ -87,7 +87,7 @@ ANYBF16_LANE Wide wide_divide(Wide a, Wide b) {
 ANYBF16_LANE Wide wide_sqrt(Wide x) {
   const f32 hi = rounded_root(x.hi);
   const f32 rest = fma(-hi, hi, x.hi) + x.lo;
-  return wide_pair(hi, rounded_quotient(rest, at_least(hi + hi, 0x1p-60f)));
+  return wide_pair(hi, rounded_quotient(rest, magnitude_at_least(hi + hi, 0x1p-60f)));
 }
 
 // The f32 nearest to x, unless that is a tie between two bf16 values and x is not: then the next
