@@ -6,6 +6,10 @@
 
 #include "anybf16/bfloat16.hpp"
 
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__)
+#error "fast math reorders the exact sums that these functions rely on; build this file without it"
+#endif
+
 namespace anybf16 {
 
 #define ANYBF16_EXACT_UNARY(name)                            \

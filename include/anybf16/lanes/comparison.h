@@ -20,6 +20,11 @@ ANYBF16_LANE_CONSTEXPR mask is_less(f32 a, f32 b) { return a < b; }
 
 ANYBF16_LANE_CONSTEXPR mask is_less_equal(f32 a, f32 b) { return is_less(a, b) || is_equal(a, b); }
 
+// Zero, or a number whose square, and whose ratio to another such number, is normal.
+ANYBF16_LANE mask is_moderate(f32 x) {
+  return (abs_f32(x) > 0x1p-50f && abs_f32(x) < 0x1p50f) || is_zero(x);
+}
+
 // These limit an argument to where a formula is safe. Each bound is one integer instruction, which
 // unlike a floating-point minimum treats NaN the same everywhere: as beyond infinity.
 ANYBF16_LANE f32 magnitude_at_most(f32 x, f32 limit) {

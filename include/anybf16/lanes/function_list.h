@@ -24,9 +24,11 @@
   X(exp)                                                                                         \
   X(exp2)                                                                                        \
   X(exp10)                                                                                       \
-  X(expm1) X(log) X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) \
-      X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(sigmoid) X(silu) X(gelu)       \
-          X(gelu_tanh) X(softplus)
+  X(expm1)                                                                                       \
+  X(log)                                                                                         \
+  X(log2) X(log10) X(log1p) X(sin) X(cos) X(tan) X(asin) X(acos) X(atan) X(sinh) X(cosh) X(tanh) \
+      X(asinh) X(acosh) X(atanh) X(erf) X(erfc) X(sigmoid) X(silu) X(gelu) X(gelu_tanh)          \
+          X(softplus)
 
 #define ANYBF16_BINARY_FUNCTIONS(X) \
   X(add)                            \

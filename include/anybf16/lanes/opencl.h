@@ -4,6 +4,10 @@
 
 #include "anybf16/lanes/function_list.h"
 
+#ifdef __FAST_RELAXED_MATH__
+#error "-cl-fast-relaxed-math reorders the exact sums that anybf16 relies on; build without it"
+#endif
+
 // OpenCL promises neither subnormals nor correctly rounded division, so the defaults assume the
 // worst. Defining either as 0 for a device that does better changes the speed and not the bits.
 #ifndef ANYBF16_FLUSHES_DENORMALS

@@ -1,4 +1,4 @@
-// fmod and IEEE 754's remainder. Their results are exact, so the f32 functions serve bf16 too.
+// fmod and IEEE 754's remainder. Their results are exact.
 
 // |a| = quotient * |b| + rest, with rest and divisor = |b| both in units of 2^exponent.
 typedef struct {
@@ -35,13 +35,13 @@ ANYBF16_LANE f32 with_remainder_special_cases(f32 a, f32 b, mask unchanged, f32 
   return select(!is_finite(a) || is_zero(b) || is_nan(b), quiet_nan(), value);
 }
 
-ANYBF16_LANE f32 fmod_f32(f32 a, f32 b) {
+ANYBF16_LANE_LARGE f32 fmod_f32(f32 a, f32 b) {
   const LongDivision division = divide_magnitudes(a, b);
   return with_remainder_special_cases(a, b, magnitude_bits(a) < magnitude_bits(b),
                                       scale_f32(division.rest, division.exponent));
 }
 
-ANYBF16_LANE f32 remainder_f32(f32 a, f32 b) {
+ANYBF16_LANE_LARGE f32 remainder_f32(f32 a, f32 b) {
   const LongDivision division = divide_magnitudes(a, b);
   const f32 twice = division.rest + division.rest;
   const mask round_up =
@@ -51,5 +51,23 @@ ANYBF16_LANE f32 remainder_f32(f32 a, f32 b) {
                                       scale_f32(rest, division.exponent));
 }
 
-ANYBF16_LANE f32 fmod_bf16(f32 a, f32 b) { return fmod_f32(a, b); }
-ANYBF16_LANE f32 remainder_bf16(f32 a, f32 b) { return remainder_f32(a, b); }
+// A quotient of bf16 values is a multiple of 1/2, or at least 2^-10 away from any but 0. While it
+// is below 2^12, rounding it to f32 moves it by less, so one division finds the right integer.
+ANYBF16_LANE mask needs_long_division(f32 a, f32 b) {
+  return !(is_moderate(a) && is_moderate(b) && abs_f32(a) < abs_f32(b) * 0x1p12f);
+}
+
+// Working on magnitudes gives a zero result the sign of a.
+ANYBF16_LANE f32 minus_multiple(f32 a, f32 b, f32 count) {
+  return times_sign(fma(-abs_f32(count), abs_f32(b), abs_f32(a)), a);
+}
+
+ANYBF16_LANE f32 fmod_bf16(f32 a, f32 b) {
+  if (any_lane(needs_long_division(a, b))) return fmod_f32(a, b);
+  return minus_multiple(a, b, trunc(rounded_quotient(a, b)));
+}
+
+ANYBF16_LANE f32 remainder_bf16(f32 a, f32 b) {
+  if (any_lane(needs_long_division(a, b))) return remainder_f32(a, b);
+  return minus_multiple(a, b, rint(rounded_quotient(a, b)));
+}

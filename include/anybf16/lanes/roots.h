@@ -27,11 +27,6 @@ ANYBF16_LANE f32 rsqrt_f32(f32 x) {
 }
 ANYBF16_LANE f32 rsqrt_bf16(f32 x) { return round_bf16(rsqrt_f32(x)); }
 
-// Zero, or a number whose square, and whose ratio to another such number, is normal.
-ANYBF16_LANE mask is_moderate(f32 x) {
-  return (abs_f32(x) > 0x1p-50f && abs_f32(x) < 0x1p50f) || is_zero(x);
-}
-
 ANYBF16_LANE_LARGE Scaled hypot_scaled(f32 a, f32 b) {
   const Split large = split_f32(as_f32(max(magnitude_bits(a), magnitude_bits(b))));
   const Split small = split_f32(as_f32(min(magnitude_bits(a), magnitude_bits(b))));
