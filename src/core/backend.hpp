@@ -1,0 +1,72 @@
+// The device interface and the kernel selector.
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "anybf16/device.hpp"
+#include "core/check.hpp"
+#include "core/context.hpp"
+#include "core/float_environment.hpp"
+#include "core/primitives.hpp"
+
+namespace anybf16 {
+
+/// One way in which a back end runs a primitive. Every kernel of a primitive gives the same bits.
+template <class Primitive>
+struct Kernel {
+  std::string_view name;
+  /// Why it is chosen over those of lower priority, for `anybf16 run --explain`.
+  std::string_view reason;
+  void (*run)(const Primitive&);
+  int priority = 0;
+  /// The types and layouts that it takes. Null for all.
+  bool (*accepts)(const Primitive&) = nullptr;
+  /// The aspect that the device must have. Null for none.
+  bool Aspects::* needs = nullptr;
+};
+
+/// A device and its kernels.
+class Backend {
+ public:
+  explicit Backend(Device device) : device_(std::move(device)) {}
+
+  const Device& device() const { return device_; }
+
+  template <class Primitive>
+  void add(const Kernel<Primitive>& kernel) {
+    if (kernel.needs != nullptr && !(device_.aspects.*kernel.needs)) return;
+    auto& rows = std::get<Rows<Primitive>>(rows_);
+    const auto lower = [&](const auto& row) { return row.priority < kernel.priority; };
+    rows.insert(std::ranges::find_if(rows, lower), kernel);
+  }
+
+  /// Runs the kernel of highest priority that accepts `work`.
+  template <class Primitive>
+  void launch(const Primitive& work) const {
+    for (const Kernel<Primitive>& kernel : std::get<Rows<Primitive>>(rows_)) {
+      if (kernel.accepts != nullptr && !kernel.accepts(work)) continue;
+      if (auto* log = current_context().log) log->push_back({kernel.name, kernel.reason});
+      const DefaultFloatEnvironment environment;
+      return kernel.run(work);
+    }
+    fail("device {} has no kernel for these types", device_.name);
+  }
+
+ private:
+  template <class Primitive>
+  using Rows = std::vector<Kernel<Primitive>>;
+  template <class... Primitives>
+  using Table = std::tuple<Rows<Primitives>...>;
+
+  Device device_;
+  Table<primitive::Elementwise, primitive::Copy, primitive::Gather, primitive::Scatter,
+        primitive::Reduce, primitive::Scan, primitive::TopK, primitive::Softmax, primitive::Norm,
+        primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool>
+      rows_;
+};
+
+}  // namespace anybf16

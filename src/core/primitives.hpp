@@ -1,0 +1,158 @@
+// The primitives: all that a back end implements. src/ops checks the arguments, allocates the
+// results, and launches no primitive whose result is empty.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "anybf16/tensor.hpp"
+#include "core/program.hpp"
+
+namespace anybf16 {
+
+/// A contraction is one FMA chain from +0 for each run of this many terms. The chains' results are
+/// added in order.
+inline constexpr std::int64_t contraction_block = 256;
+
+/// A reduction is cut into runs of `reduction_block` terms, whose results are combined in order.
+/// Within a run, term i goes to partial result i mod `reduction_partials`. The partial results fold
+/// in halves: j with j + 16, then with j + 8, and so on.
+inline constexpr std::int64_t reduction_block = 8192;
+inline constexpr std::int64_t reduction_partials = 32;
+
+namespace primitive {
+
+/// out = program(inputs), with the inputs broadcast. An input is apart from `out`, or is `out`.
+/// Stochastic rounding counts elements in the memory order of `out`.
+struct Elementwise {
+  const Program& program;
+  std::span<const Tensor* const> inputs;
+  const Tensor& out;
+};
+
+/// to = from, with `from` broadcast.
+struct Copy {
+  const Tensor& from;
+  const Tensor& to;
+};
+
+/// Places in a table, one for each position p of the shape that `table` and `indices` share:
+///   &table[p] + sum over j of (&indices[p])[j * index_stride] * steps[j]
+/// Index j is an i64 in [-extents[j], extents[j]), and counts from the end if it is negative.
+struct Places {
+  Tensor table;
+  Tensor indices;
+  std::int64_t index_stride = 0;
+  Dims extents;
+  Dims steps;
+};
+
+/// out[p] = places[p].
+struct Gather {
+  const Places& places;
+  const Tensor& out;
+};
+
+/// places[p] = updates[p], or `combine`(places[p], updates[p]) on an accumulator type. Positions
+/// that share a place take their turns in row-major order.
+struct Scatter {
+  const Places& places;
+  const Tensor& updates;
+  std::optional<Op> combine;
+};
+
+/// Combines the last axis of `in` with add, multiply, minimum or maximum. Some axis of `in` has
+/// unit stride; `in` has an arithmetic type and `out` the accumulator type.
+struct Reduce {
+  Op op;
+  const Tensor& in;
+  const Tensor& out;
+};
+
+/// Running sums or products along axis 1 of the contiguous [outer, length, inner] `values`, in
+/// place, on an accumulator type.
+struct Scan {
+  Op op;
+  const Tensor& values;
+};
+
+/// The positions of the largest or smallest elements in each row of the contiguous `in`, best
+/// first and earliest first among equals. `in` has an arithmetic type.
+struct TopK {
+  const Tensor& in;
+  const Tensor& positions;
+  bool largest;
+  bool nan_first;
+};
+
+/// Along the last axis of contiguous float tensors.
+struct Softmax {
+  enum class Form { plain, log, zero_if_all_masked };
+  const Tensor& in;
+  const Tensor& out;
+  Form form;
+};
+
+/// out = (in - mean) / sqrt(variance + epsilon) * scale + bias along the last axis of contiguous
+/// float tensors. Without `centre` the mean is taken as zero. The last four tensors are optional
+/// and have the accumulator type.
+struct Norm {
+  const Tensor& in;
+  const Tensor& out;
+  bool centre;
+  double epsilon;
+  const Tensor& scale;
+  const Tensor& bias;
+  const Tensor& mean;
+  const Tensor& inverse_deviation;
+};
+
+/// out = a @ b + bias, on [batch..., rows, columns] tensors with equal batch axes. The rows of `a`
+/// and `out` are contiguous, and so are the rows or the columns of `b` unless it is packed. All
+/// three have one accumulator type, which is the type of the optional contiguous `bias`.
+struct Matmul {
+  const Tensor& a;
+  const Tensor& b;
+  const Tensor& bias;
+  const Tensor& out;
+};
+
+/// Sets `packed` to the constant bf16 [batch, k, n] `weights` in the form that this back end
+/// multiplies by fastest. Only Matmul and Conv can read it.
+struct PackWeights {
+  const Tensor& weights;
+  Tensor& packed;
+};
+
+/// A window that slides over the spatial axes. Each list has one entry per axis.
+struct Window {
+  Dims size;
+  Dims strides;
+  Dims dilations;
+  Dims pads_before;
+  Dims pads_after;
+};
+
+/// Convolution of contiguous [batch, spatial..., channels] tensors. `filter` is
+/// [groups, window positions * input channels of a group, output channels of a group], and
+/// otherwise like the `b` of Matmul. Padding counts as zeros.
+struct Conv {
+  const Tensor& in;
+  const Tensor& filter;
+  const Tensor& bias;
+  const Tensor& out;
+  const Window& window;
+};
+
+/// The sum or maximum of each window, in row-major order and without the padding, on contiguous
+/// [batch, spatial..., channels] tensors. `in` has an arithmetic type.
+struct Pool {
+  Op op;
+  const Tensor& in;
+  const Tensor& out;
+  const Window& window;
+};
+
+}  // namespace primitive
+}  // namespace anybf16

@@ -1,0 +1,158 @@
+// Elementwise programs: straight-line code that runs once for each element of its broadcast inputs.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "anybf16/dtype.hpp"
+#include "anybf16/lanes/function_list.h"
+#include "anybf16/rounding.hpp"
+
+#define ANYBF16_UNARY_FUNCTIONS(X) \
+  ANYBF16_EXACT_UNARY_FUNCTIONS(X) \
+  ANYBF16_ROUNDED_UNARY_FUNCTIONS(X)
+
+/// Each row has the operation, and the C++ operator that it is.
+#define ANYBF16_COMPARISONS(X) X(equal, ==) X(not_equal, !=) X(less, <) X(less_equal, <=)
+#define ANYBF16_BIT_OPERATIONS(X) X(bit_and, &) X(bit_or, |) X(bit_xor, ^)
+
+// clang-format off
+#define ANYBF16_OPS(X)                                                   \
+  X(input) X(constant) X(cast) X(round_integral) X(select) X(fma)        \
+  X(shift_left) X(shift_right) X(signbit)                                \
+  X(ldexp) X(frexp_fraction) X(frexp_exponent) X(modf_fraction)          \
+  ANYBF16_UNARY_FUNCTIONS(X) ANYBF16_BINARY_FUNCTIONS(X)                 \
+  ANYBF16_COMPARISONS(X) ANYBF16_BIT_OPERATIONS(X)
+// clang-format on
+
+namespace anybf16 {
+
+enum class Op : std::uint8_t {
+#define ANYBF16_ENUMERATOR(name, ...) name,
+  ANYBF16_OPS(ANYBF16_ENUMERATOR)
+#undef ANYBF16_ENUMERATOR
+};
+
+std::string_view name_of(Op op);
+
+/// One step. Its result is rounded to `dtype`, so joining two programs cannot change a bit.
+///
+/// Expr's functions leave a back end few cases. Arithmetic is on an `arithmetic_type`, or bit
+/// operations on booleans. A cast is between built-in types, between f32 and a narrow float, or
+/// from a 64-bit type to f32 with rounding to odd.
+struct Instruction {
+  Op op = Op::input;
+  DType dtype = DType::bf16;
+  Rounding rounding = Rounding::nearest_even;
+  std::uint8_t arity = 0;
+  std::array<std::uint8_t, 3> slots{};
+  /// An input's position, a constant's bits, or the seed of stochastic rounding.
+  std::uint64_t immediate = 0;
+
+  /// The earlier instructions whose results this one takes.
+  std::span<const std::uint8_t> operands() const { return {slots.data(), arity}; }
+  bool operator==(const Instruction&) const = default;
+};
+
+class Program;
+
+/// A value in a program under construction.
+struct Expr {
+  Program* program;
+  std::uint8_t slot;
+
+  DType dtype() const;
+  /// A constant of the same type.
+  Expr constant(double value) const;
+};
+
+/// The result of a program is that of its last instruction.
+class Program {
+ public:
+  static constexpr int max_inputs = 8;
+  static constexpr int max_instructions = 64;
+
+  Program() { code_.reserve(8); }
+
+  Expr input(int position, DType dtype);
+  Expr constant(double value, DType dtype);
+  Expr constant_bits(std::uint64_t bits, DType dtype);
+
+  /// Adds `instruction`, unless the program has it already.
+  Expr append(Instruction instruction, std::initializer_list<Expr> operands = {});
+
+  /// Adds the code of `callee` with `arguments` for its inputs, and returns its result.
+  Expr call(const Program& callee, std::span<const Expr> arguments);
+
+  /// Ends the program with `result`.
+  void finish(Expr result);
+
+  std::span<const Instruction> code() const { return code_; }
+  DType dtype() const { return code_.back().dtype; }
+  /// Whether the result is just one of the inputs.
+  bool is_identity() const { return code_.back().op == Op::input; }
+
+ private:
+  std::vector<Instruction> code_;
+};
+
+/// Rounds once. Without a mode: to nearest even, or toward zero for an integer `dtype`.
+Expr cast(Expr x, DType dtype);
+Expr cast(Expr x, DType dtype, Rounding rounding, std::uint64_t seed = 0);
+
+/// `x` in its accumulator type.
+Expr widen(Expr x);
+
+/// `op` on operands of one type. Throws if `op` is not defined for that type.
+Expr apply(Op op, std::initializer_list<Expr> operands);
+
+Expr select(Expr condition, Expr if_true, Expr if_false);
+Expr ldexp(Expr x, Expr exponent);
+Expr is_nan(Expr x);
+Expr is_infinite(Expr x);
+Expr operator!(Expr x);
+
+#define ANYBF16_UNARY(name) \
+  inline Expr name(Expr x) { return apply(Op::name, {x}); }
+ANYBF16_UNARY_FUNCTIONS(ANYBF16_UNARY)
+#undef ANYBF16_UNARY
+
+#define ANYBF16_BINARY_AS(function, op)                                         \
+  inline Expr function(Expr a, Expr b) { return apply(Op::op, {a, b}); }        \
+  inline Expr function(Expr a, double b) { return function(a, a.constant(b)); } \
+  inline Expr function(double a, Expr b) { return function(b.constant(a), b); }
+#define ANYBF16_BINARY(name) ANYBF16_BINARY_AS(name, name)
+#define ANYBF16_OPERATOR(op, symbol) ANYBF16_BINARY_AS(operator symbol, op)
+ANYBF16_BINARY_FUNCTIONS(ANYBF16_BINARY)
+ANYBF16_COMPARISONS(ANYBF16_OPERATOR)
+ANYBF16_BIT_OPERATIONS(ANYBF16_OPERATOR)
+ANYBF16_OPERATOR(add, +)
+ANYBF16_OPERATOR(subtract, -)
+ANYBF16_OPERATOR(multiply, *)
+ANYBF16_OPERATOR(divide, /)
+#undef ANYBF16_OPERATOR
+#undef ANYBF16_BINARY
+#undef ANYBF16_BINARY_AS
+
+inline Expr operator>(Expr a, Expr b) { return b < a; }
+inline Expr operator>=(Expr a, Expr b) { return b <= a; }
+inline Expr operator>(Expr a, double b) { return b < a; }
+inline Expr operator>=(Expr a, double b) { return b <= a; }
+inline Expr fma(Expr a, Expr b, Expr c) { return apply(Op::fma, {a, b, c}); }
+
+/// The program `formula(input 0, input 1, ...)`, for inputs of the given types.
+template <class Formula, class... DTypes>
+Program make_program(const Formula& formula, DTypes... dtypes) {
+  Program program;
+  int position = 0;
+  const std::array inputs{program.input(position++, dtypes)...};
+  program.finish(std::apply(formula, inputs));
+  return program;
+}
+
+}  // namespace anybf16
