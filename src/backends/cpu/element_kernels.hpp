@@ -1,0 +1,48 @@
+// One instruction of an elementwise program, applied to contiguous arrays.
+#pragma once
+
+#include <cstdint>
+
+#include "core/program.hpp"
+
+namespace anybf16::cpu {
+
+struct ElementCall {
+  const void* in[3];
+  void* out;  ///< May be one of the inputs.
+  std::int64_t count;
+  Rounding rounding = Rounding::nearest_even;
+  // For stochastic rounding.
+  std::uint64_t seed = 0;
+  std::uint64_t first_index = 0;
+};
+
+using ElementKernel = void (*)(const ElementCall&);
+
+/// What picks a kernel: an instruction, and the type of its first operand.
+struct ElementKey {
+  Op op;
+  DType operand;
+  DType result;
+  Rounding rounding = Rounding::nearest_even;
+};
+
+/// For bf16, f16 and f32, in lane code. Null for the rest.
+ElementKernel find_lane_kernel(const ElementKey& key);
+
+/// For f64, integers and booleans, in loops that the compiler vectorises.
+ElementKernel find_plain_kernel(const ElementKey& key);
+
+/// A lookup in a table of all 65,536 results, for a rounded unary function of bf16. Else null.
+ElementKernel find_table_kernel(const ElementKey& key);
+
+/// The fastest of the three.
+ElementKernel find_element_kernel(const ElementKey& key);
+
+/// Writes `count` values of the float or accumulator type `dtype` to `to`, in its accumulator type.
+void load_accumulators(const void* from, DType dtype, void* to, std::int64_t count);
+
+/// Adds `bias`, unless it is null, to `count` accumulators and rounds them to `dtype`.
+void store_accumulators(void* from, const void* bias, void* to, DType dtype, std::int64_t count);
+
+}  // namespace anybf16::cpu

@@ -1,0 +1,219 @@
+// Runs an elementwise program one cache-sized tile at a time. Every value of the tile is an array
+// of its own type, so a fused program calls the same kernels as its parts would, and gives the same
+// bits.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <list>
+
+#include "backends/cpu/copy.hpp"
+#include "backends/cpu/element_kernels.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/loop.hpp"
+#include "backends/cpu/threads.hpp"
+#include "core/shapes.hpp"
+
+namespace anybf16::cpu {
+namespace {
+
+constexpr int max_slots = Program::max_instructions;
+
+/// For each instruction, the tensor that holds its result already, or null.
+using Bindings = std::array<const Tensor*, max_slots>;
+using Code = std::span<const Instruction>;
+
+/// A set of instructions, or of axes.
+using BitSet = std::uint64_t;
+constexpr BitSet bit(std::int64_t index) { return BitSet{1} << index; }
+
+template <class F>
+void for_each_bit(BitSet set, const F& f) {
+  for (; set != 0; set &= set - 1) f(std::countr_zero(set));
+}
+
+/// Whether the elements of `plane` form an array.
+bool is_dense(const Plane& plane, const Loop::Tile& tile, int size) {
+  return plane.column_stride == size && (tile.rows == 1 || plane.row_stride == tile.columns * size);
+}
+
+/// The instructions that lead from the bound ones to the last one.
+class Evaluation {
+ public:
+  Evaluation(Code code, const Bindings& bindings, const Tensor& out)
+      : code_(code), result_(static_cast<int>(code.size()) - 1), out_(out) {
+    std::array<const Tensor*, Loop::max_operands> operands{&out};
+    std::size_t operand_count = 1;
+    BitSet needed = bit(result_);
+    for (int slot = result_; slot >= 0; --slot) {
+      if ((needed & bit(slot)) == 0) continue;
+      const Instruction& step = code[slot];
+      offsets_[slot] = bytes_per_element_;
+      bytes_per_element_ += size_of(step.dtype);
+      if (bindings[slot] != nullptr) {
+        loads_ |= bit(slot);
+        operand_of_[slot] = static_cast<int>(operand_count);
+        operands[operand_count++] = bindings[slot];
+      } else if (step.op == Op::constant) {
+        constants_ |= bit(slot);
+      } else {
+        steps_ |= bit(slot);
+        for (const int operand : step.operands()) needed |= bit(operand);
+        kernels_[slot] =
+            find_element_kernel({step.op, code[step.slots[0]].dtype, step.dtype, step.rounding});
+        cycles_per_element_ += cost(step);
+      }
+    }
+    // All the arrays of a tile fit the L1 cache together.
+    constexpr std::int64_t tile_bytes = 24 << 10;
+    tile_size_ = std::clamp<std::int64_t>(tile_bytes / bytes_per_element_ / 64 * 64, 256,
+                                          round_up(out.size(), 256));
+    loop_.emplace(std::span(operands.data(), operand_count), Loop::Order::fastest, tile_size_);
+  }
+
+  void run() const {
+    parallel_for(loop_->tile_count(), out_.size() * cycles_per_element_,
+                 [this](std::int64_t begin, std::int64_t end) { run_tiles(begin, end); });
+  }
+
+ private:
+  /// A rough figure, to decide on threads.
+  static double cost(const Instruction& step) {
+    const bool elaborate = step.op > Op::round && step.op < Op::add;
+    const bool very_elaborate = step.op >= Op::pow && step.op <= Op::hypot;
+    return size_of(step.dtype) == 8 ? 1 : very_elaborate ? 2 : elaborate ? 0.7 : 0.15;
+  }
+
+  void run_tiles(std::int64_t begin, std::int64_t end) const {
+    const Scratch scratch{tile_size_ * bytes_per_element_};
+    std::array<std::byte*, max_slots> values;
+    // What each load's own array holds. Most broadcast operands are the same for every tile.
+    struct Staged {
+      const std::byte* source = nullptr;
+      std::int64_t rows = 0;
+      std::int64_t columns = 0;
+      bool operator==(const Staged&) const = default;
+    };
+    std::array<Staged, Loop::max_operands> staged;
+    const auto array_of = [&](int slot) { return scratch.region(0) + offsets_[slot] * tile_size_; };
+
+    for_each_bit(steps_ | constants_, [&](int slot) { values[slot] = array_of(slot); });
+    for_each_bit(constants_, [&](int slot) {
+      std::uint64_t bits = code_[slot].immediate;
+      const int size = size_of(code_[slot].dtype);
+      copy_plane(size, {reinterpret_cast<std::byte*>(&bits), 0, 0}, {values[slot], 0, size}, 1,
+                 std::min(tile_size_, out_.size()));
+    });
+
+    for (std::int64_t index = begin; index < end; ++index) {
+      const Loop::Tile tile = loop_->tile(index);
+      for_each_bit(loads_, [&](int slot) {
+        const Plane& plane = tile.planes[operand_of_[slot]];
+        const int size = size_of(code_[slot].dtype);
+        const bool in_place = is_dense(plane, tile, size);
+        values[slot] = in_place ? plane.data : array_of(slot);
+        const Staged wanted{plane.data, tile.rows, tile.columns};
+        if (in_place || std::exchange(staged[operand_of_[slot]], wanted) == wanted) return;
+        copy_plane(size, plane, {values[slot], tile.columns * size, size}, tile.rows, tile.columns);
+      });
+
+      const Plane& target = tile.planes[0];
+      const int size = size_of(out_.dtype());
+      if ((steps_ & bit(result_)) != 0) {
+        values[result_] = is_dense(target, tile, size) ? target.data : array_of(result_);
+      }
+      for_each_bit(steps_, [&](int slot) {
+        const Instruction& step = code_[slot];
+        ElementCall call{.in = {},
+                         .out = values[slot],
+                         .count = tile.rows * tile.columns,
+                         .rounding = step.rounding,
+                         .seed = step.immediate};
+        for (int i = 0; i < step.arity; ++i) call.in[i] = values[step.slots[i]];
+        if (step.rounding == Rounding::stochastic) {
+          call.first_index = (target.data - out_.data()) / size;
+        }
+        kernels_[slot](call);
+      });
+      if (values[result_] != target.data) {
+        copy_plane(size, {values[result_], tile.columns * size, size}, target, tile.rows,
+                   tile.columns);
+      }
+    }
+  }
+
+  Code code_;
+  int result_;
+  const Tensor& out_;
+  BitSet loads_ = 0;
+  BitSet constants_ = 0;
+  BitSet steps_ = 0;
+  std::array<ElementKernel, max_slots> kernels_;
+  std::array<int, max_slots> operand_of_;
+  std::array<int, max_slots> offsets_;
+  int bytes_per_element_ = 0;
+  double cycles_per_element_ = 0;
+  std::int64_t tile_size_;
+  std::optional<Loop> loop_;
+};
+
+/// The axes of `out` along which each instruction's result can change.
+std::array<BitSet, max_slots> varying_axes(Code code, const Bindings& bindings, const Tensor& out) {
+  std::array<BitSet, max_slots> axes;
+  for (std::size_t slot = 0; slot < code.size(); ++slot) {
+    axes[slot] = code[slot].rounding == Rounding::stochastic ? ~BitSet{0} : 0;
+    if (const Tensor* tensor = bindings[slot]) {
+      for (int axis = 0; axis < tensor->rank(); ++axis) {
+        const bool varies = tensor->shape()[axis] > 1 && tensor->strides()[axis] != 0;
+        if (varies) axes[slot] |= bit(axis + out.rank() - tensor->rank());
+      }
+    } else {
+      for (const int operand : code[slot].operands()) axes[slot] |= axes[operand];
+    }
+  }
+  return axes;
+}
+
+/// First computes, at their own smaller shape, the parts that broadcasting would repeat: the square
+/// root of a norm is taken once a row, though it is fused with the product of the whole row.
+void evaluate(Code code, Bindings bindings, const Tensor& out) {
+  constexpr std::int64_t least_worth_hoisting = 512;
+  constexpr std::size_t max_hoisted = Loop::max_operands - 1 - Program::max_inputs;
+  std::list<Tensor> hoisted;
+  if (out.size() >= least_worth_hoisting) {
+    const Bindings inputs = bindings;
+    const auto axes = varying_axes(code, inputs, out);
+    const int result = static_cast<int>(code.size()) - 1;
+    BitSet needed = bit(result);
+    for (int slot = result; slot >= 0 && hoisted.size() < max_hoisted; --slot) {
+      if ((needed & bit(slot)) == 0 || code[slot].arity == 0) continue;
+      if (axes[slot] == axes[result]) {
+        for (const int operand : code[slot].operands()) needed |= bit(operand);
+        continue;
+      }
+      Dims shape = out.shape();
+      for_each_bit(~axes[slot] & (bit(out.rank()) - 1), [&](int axis) { shape[axis] = 1; });
+      bindings[slot] = &hoisted.emplace_back(Tensor::empty(code[slot].dtype, shape));
+      evaluate(code.first(slot + 1), inputs, hoisted.back());
+    }
+  }
+  Evaluation(code, bindings, out).run();
+}
+
+void elementwise(const primitive::Elementwise& work) {
+  const Code code = work.program.code();
+  Bindings bindings;
+  for (std::size_t slot = 0; slot < code.size(); ++slot) {
+    bindings[slot] = code[slot].op == Op::input ? work.inputs[code[slot].immediate] : nullptr;
+  }
+  evaluate(code, bindings, work.out);
+}
+
+}  // namespace
+
+void add_elementwise_kernels(Backend& backend) {
+  backend.add<primitive::Elementwise>(
+      {"elementwise.tiled", "runs any program on vectors, a tile at a time", elementwise});
+}
+
+}  // namespace anybf16::cpu

@@ -1,0 +1,113 @@
+// Gather and scatter.
+#include <array>
+#include <cstdint>
+
+#include "backends/cpu/copy.hpp"
+#include "backends/cpu/element_kernels.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/loop.hpp"
+#include "backends/cpu/threads.hpp"
+#include "core/element.hpp"
+
+namespace anybf16::cpu {
+namespace {
+
+using primitive::Places;
+
+/// How many elements the indices at `index` move a place by.
+std::int64_t displacement(const Places& places, const std::byte* index) {
+  std::int64_t offset = 0;
+  for (int j = 0; j < places.extents.size(); ++j) {
+    const std::int64_t extent = places.extents[j];
+    const std::int64_t i = reinterpret_cast<const std::int64_t*>(index)[j * places.index_stride];
+    require(i >= -extent && i < extent, "index {} is out of range for an axis of extent {}", i,
+            extent);
+    offset += (i < 0 ? i + extent : i) * places.steps[j];
+  }
+  return offset;
+}
+
+/// The operands are the values, the table and the indices.
+Loop loop_over(const Tensor& values, const Places& places) {
+  return {std::array{&values, &places.table, &places.indices}, Loop::Order::row_major, 4096};
+}
+
+/// Calls `element(value, place)` for each position of a tile, or `row(values, places, count)` for
+/// a whole row whose positions share their indices.
+template <class T, class Element, class Row>
+void walk(const Places& places, const Loop::Tile& tile, const Element& element, const Row& row) {
+  Plane values = tile.planes[0];
+  Plane table = tile.planes[1];
+  Plane indices = tile.planes[2];
+  for (std::int64_t r = 0; r < tile.rows; ++r) {
+    if (indices.column_stride == 0) {
+      Plane moved = table;
+      moved.data += displacement(places, indices.data) * std::int64_t{sizeof(T)};
+      row(values, moved, tile.columns);
+    } else {
+      for (std::int64_t c = 0; c < tile.columns; ++c) {
+        T* place = reinterpret_cast<T*>(table.data + c * table.column_stride);
+        element(*reinterpret_cast<T*>(values.data + c * values.column_stride),
+                place[displacement(places, indices.data + c * indices.column_stride)]);
+      }
+    }
+    for (Plane* plane : {&values, &table, &indices}) plane->data += plane->row_stride;
+  }
+}
+
+template <class T>
+void gather_tile(const Places& places, const Loop::Tile& tile) {
+  walk<T>(
+      places, tile, [](T& value, T place) { value = place; },
+      [](const Plane& values, const Plane& table, std::int64_t count) {
+        copy_plane(sizeof(T), table, values, 1, count);
+      });
+}
+
+template <class T>
+void scatter_tile(const Places& places, const Loop::Tile& tile, ElementKernel combine) {
+  const auto element = [&](T& value, T& place) {
+    if (combine == nullptr) {
+      place = value;
+    } else {
+      combine({.in = {&place, &value}, .out = &place, .count = 1});
+    }
+  };
+  walk<T>(places, tile, element, [&](Plane values, Plane table, std::int64_t count) {
+    if (combine == nullptr) return copy_plane(sizeof(T), values, table, 1, count);
+    const bool dense = values.column_stride == sizeof(T) && table.column_stride == sizeof(T);
+    if (dense) return combine({.in = {table.data, values.data}, .out = table.data, .count = count});
+    for (std::int64_t c = 0; c < count; ++c) {
+      element(*reinterpret_cast<T*>(values.data + c * values.column_stride),
+              *reinterpret_cast<T*>(table.data + c * table.column_stride));
+    }
+  });
+}
+
+void gather(const primitive::Gather& work) {
+  const Loop loop = loop_over(work.out, work.places);
+  const auto kernel =
+      visit_width(size_of(work.out.dtype()), []<class T>(T) { return gather_tile<T>; });
+  parallel_for(loop.tile_count(), work.out.size() / 2.0, [&](std::int64_t i, std::int64_t end) {
+    for (; i < end; ++i) kernel(work.places, loop.tile(i));
+  });
+}
+
+void scatter(const primitive::Scatter& work) {
+  const DType dtype = work.updates.dtype();
+  const ElementKernel combine =
+      work.combine ? find_element_kernel({*work.combine, dtype, dtype}) : nullptr;
+  const Loop loop = loop_over(work.updates, work.places);
+  const auto kernel = visit_width(size_of(dtype), []<class T>(T) { return scatter_tile<T>; });
+  for (std::int64_t i = 0; i < loop.tile_count(); ++i) kernel(work.places, loop.tile(i), combine);
+}
+
+}  // namespace
+
+void add_indexing_kernels(Backend& backend) {
+  backend.add<primitive::Gather>({"gather.rows", "copies whole rows where it can", gather});
+  backend.add<primitive::Scatter>(
+      {"scatter.ordered", "updates may share a place, so one thread applies them", scatter});
+}
+
+}  // namespace anybf16::cpu

@@ -1,0 +1,19 @@
+// Each primitive's file adds its rows to the kernel selector.
+#pragma once
+
+#include "core/backend.hpp"
+
+namespace anybf16::cpu {
+
+void add_conv_kernels(Backend& backend);
+void add_copy_kernels(Backend& backend);
+void add_elementwise_kernels(Backend& backend);
+void add_indexing_kernels(Backend& backend);
+void add_matmul_kernels(Backend& backend);
+void add_normalize_kernels(Backend& backend);
+void add_pool_kernels(Backend& backend);
+void add_reduce_kernels(Backend& backend);
+void add_scan_kernels(Backend& backend);
+void add_top_k_kernels(Backend& backend);
+
+}  // namespace anybf16::cpu

@@ -1,0 +1,41 @@
+#include "backends/cpu/packed_weights.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/threads.hpp"
+#include "core/shapes.hpp"
+
+namespace anybf16::cpu {
+
+constexpr std::int64_t panels_per_strip = column_multiple / panel_columns;
+
+PackedWeights::PackedWeights(const Tensor& weights)
+    : strips_(ceil_div(weights.shape(2), column_multiple)),
+      stride_(panel_stride(ceil_div(weights.shape(1), 2))),
+      words_(Tensor::empty(DType::u32, {weights.shape(0), strips_, panels_per_strip, stride_})),
+      least_exponents_(weights.shape(0) * strips_) {
+  const auto body = [&](std::int64_t strip, std::int64_t end) {
+    for (; strip < end; ++strip) {
+      const std::int64_t matrix = strip / strips_;
+      const std::int64_t column = strip % strips_ * column_multiple;
+      const Block block{weights.at(0, matrix).at(1, column).data(), weights.shape(1),
+                        std::min(column_multiple, weights.shape(2) - column), weights.stride(1),
+                        weights.shape(2) == 1 ? 1 : weights.stride(2)};
+      least_exponents_[strip] = tile_kernels().pack_pairs(block, panels(matrix, 0, column));
+    }
+  };
+  parallel_for(std::ssize(least_exponents_), static_cast<double>(weights.size()), body);
+}
+
+Panels PackedWeights::panels(std::int64_t matrix, std::int64_t k, std::int64_t column) const {
+  const std::int64_t panel = matrix * strips_ * panels_per_strip + column / panel_columns;
+  return {words_.data<std::uint32_t>() + panel * stride_ + k / 2 * panel_columns, stride_};
+}
+
+int PackedWeights::least_exponent(std::int64_t matrix, std::int64_t column,
+                                  std::int64_t columns) const {
+  const auto first = least_exponents_.begin() + matrix * strips_ + column / column_multiple;
+  return *std::min_element(first, first + ceil_div(columns, column_multiple));
+}
+
+}  // namespace anybf16::cpu

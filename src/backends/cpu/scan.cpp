@@ -1,0 +1,68 @@
+// Running sums and products.
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <numeric>
+
+#include "backends/cpu/element_kernels.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/threads.hpp"
+#include "core/element.hpp"
+#include "core/shapes.hpp"
+
+namespace anybf16::cpu {
+namespace {
+
+using primitive::Scan;
+
+template <class T, class Combine>
+void scan_rows_of(const Tensor& values, Combine combine) {
+  const std::int64_t length = values.shape(1);
+  parallel_for(values.shape(0), values.size() * 3.0, [&](std::int64_t row, std::int64_t end) {
+    for (; row < end; ++row) {
+      T* x = values.data<T>() + row * length;
+      std::partial_sum(x, x + length, x, combine);
+      store_accumulators(x, nullptr, x, values.dtype(), length);
+    }
+  });
+}
+
+void scan_rows(const Scan& work) {
+  // Integers wrap, as the unsigned type does.
+  const DType dtype = is_float(work.values.dtype()) ? work.values.dtype() : DType::u64;
+  visit_accumulator(dtype, [&]<class T>(T) {
+    if (work.op == Op::add) return scan_rows_of<T>(work.values, std::plus<T>());
+    scan_rows_of<T>(work.values, std::multiplies<T>());
+  });
+}
+
+void scan_columns(const Scan& work) {
+  const Tensor& values = work.values;
+  const ElementKernel combine = find_element_kernel({work.op, values.dtype(), values.dtype()});
+  const int size = size_of(values.dtype());
+  const std::int64_t length = values.shape(1);
+  const std::int64_t inner = values.shape(2);
+  constexpr std::int64_t chunk = 1024;
+  const std::int64_t chunks = ceil_div(inner, chunk);
+  const auto body = [&](std::int64_t task, std::int64_t end) {
+    for (; task < end; ++task) {
+      const std::int64_t first = task % chunks * chunk;
+      std::byte* row = values.data() + (task / chunks * length * inner + first) * size;
+      for (std::int64_t i = 1; i < length; ++i, row += inner * size) {
+        std::byte* next = row + inner * size;
+        combine({.in = {row, next}, .out = next, .count = std::min(chunk, inner - first)});
+      }
+    }
+  };
+  parallel_for(values.shape(0) * chunks, values.size() / 4.0, body);
+}
+
+}  // namespace
+
+void add_scan_kernels(Backend& backend) {
+  backend.add<Scan>({"scan.rows", "the scanned axis is contiguous", scan_rows, 1,
+                     [](const Scan& work) { return work.values.shape(2) == 1; }});
+  backend.add<Scan>({"scan.columns", "neighbouring columns share a vector", scan_columns});
+}
+
+}  // namespace anybf16::cpu

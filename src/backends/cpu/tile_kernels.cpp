@@ -1,0 +1,276 @@
+#include "backends/cpu/tile_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "backends/cpu/target.hpp"
+#include "core/shapes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/tile_kernels.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anybf16::cpu::HWY_NAMESPACE {
+namespace {
+
+using Word = std::uint32_t;
+constexpr hn::ScalableTag<float> df;
+constexpr hn::ScalableTag<Word> du;
+constexpr hn::ScalableTag<Bf16Bits> dh;
+using Floats = hn::Vec<decltype(df)>;
+using Words = hn::Vec<decltype(du)>;
+constexpr int width = hn::MaxLanes(df);
+
+// Three quarters of the registers hold sums.
+constexpr int sum_registers = HWY_TARGET == HWY_EMU128 ? 8 : HWY_REGISTERS * 3 / 4;
+constexpr int tile_vectors = std::max<int>(2, panel_columns / width);
+constexpr int tile_rows = sum_registers / tile_vectors;
+static_assert(tile_rows <= max_tile_rows && column_multiple % (tile_vectors * width) == 0);
+
+HWY_INLINE Word* word_at(Panels panels, std::int64_t step, std::int64_t column) {
+  const auto c = static_cast<std::uint64_t>(column);
+  return panels.words + c / panel_columns * panels.stride + step * panel_columns +
+         c % panel_columns;
+}
+
+// Packing.
+
+/// Tracks the least nonzero magnitude among pairs of bf16.
+class LeastExponent {
+ public:
+  HWY_INLINE LeastExponent() : least_(hn::Set(dh, 0xffff)) {}
+
+  HWY_INLINE Words see(Words pairs) {
+    // Doubling drops the sign, and taking one away then sends zero to the far end.
+    const auto halves = hn::BitCast(dh, pairs);
+    least_ = hn::Min(least_, hn::Sub(hn::Add(halves, halves), hn::Set(dh, 1)));
+    return pairs;
+  }
+
+  HWY_INLINE int get() const { return (hn::ReduceMin(dh, least_) + 1) >> 8; }
+
+ private:
+  hn::Vec<decltype(dh)> least_;
+};
+
+/// The words for the next steps of a row or column that is contiguous along k.
+template <class T>
+HWY_INLINE Words load_steps(const T* from, std::int64_t available) {
+  const auto words = hn::BitCast(du, load(hn::ScalableTag<T>(), from, available));
+  return sizeof(T) == 2 ? hn::RotateRight<16>(words) : words;
+}
+
+/// The words for one step of neighbouring columns. `more` is whether the next k exists.
+template <class T>
+HWY_INLINE Words load_columns(const T* from, std::int64_t k_stride, bool more,
+                              std::int64_t available) {
+  if constexpr (sizeof(T) == 2) {
+    const hn::Rebind<T, decltype(du)> d;
+    const Words high = hn::ShiftLeft<16>(hn::PromoteTo(du, load(d, from, available)));
+    return more ? hn::Or(high, hn::PromoteTo(du, load(d, from + k_stride, available))) : high;
+  } else {
+    return load(du, from, available);
+  }
+}
+
+template <class T>
+int pack_right(const Block& shared, Panels to) {
+  constexpr std::int64_t per_word = sizeof(Word) / sizeof(T);
+  const Block from = shared;  // A copy that the stores cannot alias.
+  const auto* data = reinterpret_cast<const T*>(from.data);
+  const std::int64_t steps = ceil_div(from.k, per_word);
+  const std::int64_t padded = round_up(from.n, column_multiple);
+  LeastExponent least;
+
+  if (from.n_stride == 1) {
+    for (std::int64_t step = 0; step < steps; ++step) {
+      const T* row = data + step * per_word * from.k_stride;
+      const bool more = step * per_word + 1 < from.k;
+      for (std::int64_t j = 0; j < padded; j += width) {
+        hwy::Prefetch(row + j + 8 * from.k_stride);
+        if (per_word == 2) hwy::Prefetch(row + j + 9 * from.k_stride);
+        const Words words =
+            j < from.n ? load_columns(row + j, from.k_stride, more, from.n - j) : hn::Zero(du);
+        hn::Store(least.see(words), du, word_at(to, step, j));
+      }
+    }
+    return least.get();
+  }
+
+  for (std::int64_t j = 0; j < padded; j += width) {
+    for (std::int64_t step = 0; step < steps; step += width) {
+      const T* corner = data + j * from.n_stride + step * per_word;
+      const std::int64_t available = from.k - step * per_word;
+      Words square[width];
+      if (j + width <= from.n && available >= width * per_word) {
+        HWY_UNROLL(16)
+        for (int i = 0; i < width; ++i) {
+          square[i] = load_steps(corner + i * from.n_stride, width * per_word);
+        }
+      } else {
+        Words edge[width];
+        for (int i = 0; i < width; ++i) {
+          edge[i] =
+              j + i < from.n ? load_steps(corner + i * from.n_stride, available) : hn::Zero(du);
+        }
+        HWY_UNROLL(16)
+        for (int i = 0; i < width; ++i) square[i] = edge[i];
+      }
+      transpose(du, square);
+      HWY_UNROLL(16)
+      for (int i = 0; i < width; ++i) {
+        if (step + i < steps) hn::Store(least.see(square[i]), du, word_at(to, step + i, j));
+      }
+    }
+  }
+  return least.get();
+}
+
+int pack_left_pairs(const std::byte* const* rows, int count, std::int64_t k, Word* to) {
+  LeastExponent least;
+  for (int r = 0; r < count; ++r) {
+    const auto* row = reinterpret_cast<const Bf16Bits*>(rows[r]);
+    const auto word_of = [&](std::uint64_t i) {
+      return to + (i / contraction_block * tile_rows + r) * row_words + i % contraction_block / 2;
+    };
+    for (std::int64_t i = 0; i < k; i += 2 * width) {
+      hn::Store(least.see(load_steps(row + i, k - i)), du, word_of(i));
+    }
+    // The right operand is padded with +0, and adding -0 leaves every sum as it is.
+    if (k % 2 != 0) *word_of(k - 1) |= 0x8000;
+  }
+  return least.get();
+}
+
+// Multiplying.
+
+enum class Form { floats, pairs, dot };
+
+template <Form form>
+HWY_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (form == Form::dot) {
+    // Assembly, because the intrinsic would need a fourth copy of every kernel in the library.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+  }
+#endif
+  return fused_multiply_add(left, right, sum);
+}
+
+/// Adds the outer product of a column of `left` and the vectors `right(v)`.
+template <Form form, int rows, int vectors, class Right>
+HWY_INLINE void add_outer_product(Floats (&sums)[rows][vectors], const float* left,
+                                  const Right& right) {
+  HWY_UNROLL(24)
+  for (int i = 0; i < rows * vectors; ++i) {
+    // The shorter side varies fastest, and so is the one that stays in registers.
+    const int r = rows < vectors ? i % rows : i / vectors;
+    const int v = rows < vectors ? i / rows : i % vectors;
+    sums[r][v] =
+        multiply_add<form>(hn::Set(df, left[r * row_words]), hn::BitCast(df, right(v)), sums[r][v]);
+  }
+}
+
+template <Form form, int rows, int vectors>
+HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
+  constexpr std::int64_t per_step = form == Form::floats ? 1 : 2;
+  Panels right{word_at(tile.right, 0, column), tile.right.stride};
+  for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+    Floats sums[rows][vectors];
+    HWY_UNROLL(24)
+    for (int i = 0; i < rows * vectors; ++i) sums[i / vectors][i % vectors] = hn::Zero(df);
+
+    const auto* left = reinterpret_cast<const float*>(tile.left) +
+                       first / contraction_block * tile_rows * row_words;
+    const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), per_step);
+    const Word* const end = right.words + steps * panel_columns;
+    const auto words = [&](int v) HWY_ATTR { return hn::Load(du, word_at(right, 0, v * width)); };
+    do {
+      if constexpr (form == Form::pairs) {
+        add_outer_product<form>(sums, left++, [&](int v) HWY_ATTR {
+          return hn::And(words(v), hn::Set(du, 0xffff0000));
+        });
+        HWY_FENCE;  // Load the words again: there are no registers to keep them in.
+        add_outer_product<form>(sums, left++,
+                                [&](int v) HWY_ATTR { return hn::ShiftLeft<16>(words(v)); });
+      } else {
+        add_outer_product<form>(sums, left++, words);
+      }
+      right.words += panel_columns;
+    } while (right.words != end);
+
+    const bool replace = tile.fresh && first == 0;
+    float* const corner = tile.sums + column;
+    const std::int64_t stride = tile.sums_stride;
+    HWY_UNROLL(24)
+    for (int i = 0; i < rows * vectors; ++i) {
+      float* total = corner + i / vectors * stride + i % vectors * width;
+      const Floats block = sums[i / vectors][i % vectors];
+      hn::Store(replace ? block : hn::Add(hn::Load(df, total), block), df, total);
+    }
+  }
+}
+
+/// With few rows a tile takes more columns, to keep enough independent FMAs in flight.
+template <Form form, int rows>
+void multiply_rows(const TileProduct& tile) {
+  constexpr int vectors =
+      std::clamp<int>(std::bit_floor(0u + sum_registers / rows), tile_vectors, 8);
+  std::int64_t column = 0;
+  for (; column + vectors * width <= tile.columns; column += vectors * width) {
+    multiply_tile<form, rows, vectors>(tile, column);
+  }
+  for (; column < tile.columns; column += tile_vectors * width) {
+    multiply_tile<form, rows, tile_vectors>(tile, column);
+  }
+}
+
+template <Form form>
+void multiply(const TileProduct& tile) {
+  static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
+    return std::array{multiply_rows<form, r + 1>...};
+  }(std::make_integer_sequence<int, tile_rows>());
+  by_rows[tile.rows - 1](tile);
+}
+
+void pack_floats(const Block& from, Panels to) { pack_right<Word>(from, to); }
+
+}  // namespace
+
+TileKernels make_tile_kernels() {
+  TileKernels kernels{tile_rows,
+                      pack_floats,
+                      pack_right<Bf16Bits>,
+                      pack_left_pairs,
+                      multiply<Form::floats>,
+                      multiply<Form::pairs>,
+                      nullptr};
+#if HWY_TARGET == HWY_AVX3
+  // On Intel's cores the instruction is no faster than the two FMAs that it replaces.
+  if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
+    kernels.dot_pairs = multiply<Form::dot>;
+  }
+#endif
+  return kernels;
+}
+
+}  // namespace anybf16::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anybf16::cpu {
+
+const TileKernels& tile_kernels() {
+  static const TileKernels kernels = ANYBF16_FOR_ACTIVE_TARGET(make_tile_kernels)();
+  return kernels;
+}
+
+}  // namespace anybf16::cpu
+#endif

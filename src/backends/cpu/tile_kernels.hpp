@@ -1,0 +1,74 @@
+// The register tiles of a matrix product, and the packing that feeds them.
+//
+// The right operand is packed in panels of 16 columns. A panel has one line of 16 words for each
+// step. A word is an f32, or a pair of bf16 for two successive k, the earlier in the high half.
+//
+// The left operand is packed a tile at a time, as [contraction block][tile row][`row_words`]. Its
+// words are f32, or pairs for the native dot product.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "core/primitives.hpp"
+
+namespace anybf16::cpu {
+
+inline constexpr std::int64_t panel_columns = 16;
+/// Packed columns are padded with zeros to a multiple of this, which every tile's width divides.
+inline constexpr std::int64_t column_multiple = 32;
+inline constexpr int max_tile_rows = 12;
+/// One cache line more than a block, so that the rows of a tile fall in different cache sets.
+inline constexpr std::int64_t row_words = contraction_block + 16;
+
+struct Panels {
+  std::uint32_t* words;
+  std::int64_t stride;  ///< Words from one panel to the next.
+};
+
+/// k by n elements in memory. Strides count elements, and one of them is 1.
+struct Block {
+  const std::byte* data;
+  std::int64_t k;
+  std::int64_t n;
+  std::int64_t k_stride;
+  std::int64_t n_stride;
+};
+
+/// Adds the products of `k` terms to `rows` by `columns` sums, one contraction block at a time.
+struct TileProduct {
+  const std::uint32_t* left;
+  Panels right;
+  int rows;
+  std::int64_t columns;  ///< A multiple of `column_multiple`.
+  std::int64_t k;
+  float* sums;
+  std::int64_t sums_stride;
+  bool fresh;  ///< The first block replaces `sums`.
+};
+
+/// The functions that pack pairs return the least biased exponent of a nonzero element.
+struct TileKernels {
+  int tile_rows;
+  void (*pack_floats)(const Block& from, Panels to);
+  int (*pack_pairs)(const Block& from, Panels to);
+  int (*pack_left_pairs)(const std::byte* const* rows, int count, std::int64_t k,
+                         std::uint32_t* to);
+  void (*multiply_floats)(const TileProduct&);
+  /// f32 on the left, with -0 after an odd k; pairs on the right.
+  void (*multiply_pairs)(const TileProduct&);
+  /// Pairs on both sides. Null if the target has no such instruction.
+  void (*dot_pairs)(const TileProduct&);
+};
+
+const TileKernels& tile_kernels();
+
+/// Whether `dot_pairs` gives the bits of `multiply_pairs` on operands with these least exponents.
+/// The instruction is two FMAs that flush subnormals. A bf16 with biased exponent e is a multiple
+/// of 2^(e - 134). If every product is a multiple of 2^-126, so is every sum, and none is
+/// subnormal.
+constexpr bool dot_is_exact(int left_exponent, int right_exponent) {
+  return left_exponent > 0 && right_exponent > 0 && left_exponent + right_exponent >= 2 * 134 - 126;
+}
+
+}  // namespace anybf16::cpu

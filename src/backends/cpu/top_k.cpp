@@ -1,0 +1,97 @@
+// The positions of the largest or smallest elements.
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numeric>
+
+#include "backends/cpu/element_kernels.hpp"
+#include "backends/cpu/fold_kernels.hpp"
+#include "backends/cpu/kernels.hpp"
+#include "backends/cpu/threads.hpp"
+#include "core/element.hpp"
+
+namespace anybf16::cpu {
+namespace {
+
+using primitive::TopK;
+
+template <class T>
+bool is_better(const TopK& work, T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(a) || std::isnan(b)) {
+      return std::isnan(a) != std::isnan(b) && std::isnan(a) == work.nan_first;
+    }
+  }
+  return work.largest ? a > b : a < b;
+}
+
+template <class Row>
+void for_each_row(const TopK& work, double cycles_per_element, const Row& row) {
+  const std::int64_t length = work.in.shape(-1);
+  const std::int64_t rows = work.in.size() / length;
+  parallel_for(rows, work.in.size() * cycles_per_element, [&](std::int64_t i, std::int64_t end) {
+    for (; i < end; ++i) {
+      row(work.in.data() + i * length * size_of(work.in.dtype()), length,
+          work.positions.data<std::int64_t>() + i * work.positions.shape(-1));
+    }
+  });
+}
+
+template <class T>
+void sort_rows(const TopK& work) {
+  const std::int64_t k = work.positions.shape(-1);
+  for_each_row(work, 10, [&](const std::byte* row, std::int64_t length, std::int64_t* positions) {
+    const Scratch scratch{length * std::int64_t{sizeof(T)}, length * 8};
+    T* values = scratch.region<T>(0);
+    auto* order = scratch.region<std::int64_t>(1);
+    load_accumulators(row, work.in.dtype(), values, length);
+    std::iota(order, order + length, 0);
+    std::partial_sort(order, order + k, order + length, [&](std::int64_t i, std::int64_t j) {
+      return i < j ? !is_better(work, values[j], values[i]) : is_better(work, values[i], values[j]);
+    });
+    std::copy_n(order, k, positions);
+  });
+}
+
+/// Finds the best piece of each row with vector code, and then the best element in that piece.
+template <class T>
+void search_rows(const TopK& work) {
+  constexpr std::int64_t piece = 512;
+  const DType dtype = work.in.dtype();
+  const auto best_of = reduce_kernels(work.largest ? Op::maximum : Op::minimum, dtype).along_row;
+  for_each_row(work, 0.3, [&](const std::byte* row, std::int64_t length, std::int64_t* position) {
+    T best{};
+    std::int64_t start = 0;
+    for (std::int64_t first = 0; first < length; first += piece) {
+      T candidate;
+      best_of(row + first * size_of(dtype), std::min(piece, length - first), &candidate);
+      if (first > 0 && !is_better(work, candidate, best)) continue;
+      best = candidate;
+      start = first;
+    }
+    T values[piece];
+    const std::int64_t count = std::min(piece, length - start);
+    load_accumulators(row + start * size_of(dtype), dtype, values, count);
+    // A NaN is unequal to itself, and the piece has one only if it is the best.
+    const auto is_best = [&](T x) { return x == best || x != x; };  // NOLINT(misc-redundant-*)
+    *position = start + (std::find_if(values, values + count, is_best) - values);
+  });
+}
+
+void sort(const TopK& work) {
+  visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) { sort_rows<T>(work); });
+}
+
+void search(const TopK& work) {
+  visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) { search_rows<T>(work); });
+}
+
+}  // namespace
+
+void add_top_k_kernels(Backend& backend) {
+  backend.add<TopK>({"top_k.search", "only the best element is wanted", search, 1,
+                     [](const TopK& w) { return w.positions.shape(-1) == 1 && w.nan_first; }});
+  backend.add<TopK>({"top_k.sort", "takes any k", sort});
+}
+
+}  // namespace anybf16::cpu
