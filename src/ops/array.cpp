@@ -1,0 +1,261 @@
+// The public array functions: each names itself in its errors, and delivers to `out`.
+#include "anybf16/array.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <string_view>
+
+#include "core/check.hpp"
+#include "core/element.hpp"
+#include "ops/destination.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/reduce.hpp"
+#include "ops/window.hpp"
+
+namespace anybf16 {
+namespace {
+
+using Formula = Expr (*)(const Expr* operands);
+
+void require_tensor(const Tensor& x) { require(static_cast<bool>(x), "an operand is no tensor"); }
+
+/// Runs `work`, which reads `x`, as the array function `name`.
+template <class Work>
+Tensor run(std::string_view name, const Tensor& x, const Tensor& out, const Work& work) {
+  return with_context([&] { return name; },
+                      [&] {
+                        require_tensor(x);
+                        return ops::deliver(work(), out);
+                      });
+}
+
+Tensor run_elementwise(std::string_view name, Formula formula,
+                       std::initializer_list<const Operand*> operands, const Tensor& out) {
+  const auto work = [&] {
+    DType dtype = DType::bf16;
+    for (const Operand* operand : operands) {
+      require_tensor(operand->tensor());
+      if (!operand->is_number()) dtype = operand->tensor().dtype();
+    }
+    Program program;
+    std::array<const Tensor*, 3> inputs{};
+    std::array<Expr, 3> values{};
+    int count = 0;
+    for (const Operand* operand : operands) {
+      const DType own = operand->tensor().dtype();
+      require(!operand->is_number() || is_float(dtype) || is_integer(own),
+              "cannot mix a floating-point number with an array of {}", dtype);
+      inputs[count] = &operand->tensor();
+      values[count] = cast(program.input(count, own), operand->is_number() ? dtype : own);
+      ++count;
+    }
+    program.finish(formula(values.data()));
+    return ops::evaluate_for(program, {inputs.data(), operands.size()}, out);
+  };
+  return with_context([&] { return name; }, work);
+}
+
+Tensor run_unary(std::string_view name, Formula formula, const Tensor& x, const Tensor& out = {}) {
+  const Operand operand(x);
+  return run_elementwise(name, formula, {&operand}, out);
+}
+
+template <Op op>
+Expr unary(const Expr* x) {
+  return apply(op, {x[0]});
+}
+
+template <Op op>
+Expr binary(const Expr* x) {
+  return apply(op, {x[0], x[1]});
+}
+
+Dims axes_of(const Tensor& x, const Over& over) {
+  return over.axes.value_or(Dims::range(0, x.rank()));
+}
+
+/// Floats are rounded back to their own type. Sums and products of integers stay in 64 bits.
+Tensor round_total(const Tensor& total, const Tensor& x) {
+  return is_float(x.dtype()) ? ops::convert(total, x.dtype()) : total;
+}
+
+Tensor total(std::string_view name, Op op, const Tensor& x, const Over& over, const Tensor& out) {
+  return run(name, x, out,
+             [&] { return round_total(ops::reduce(op, x, axes_of(x, over), over.keepdims), x); });
+}
+
+Tensor extreme(std::string_view name, Op op, const Tensor& x, const Over& over, const Tensor& out) {
+  return run(name, x, out, [&] {
+    const Dims axes = axes_of(x, over);
+    for (const std::int64_t axis : axes)
+      require(x.shape(axis) > 0, "axis {} of {} is empty", axis, x);
+    return ops::convert(ops::reduce(op, x, axes, over.keepdims), x.dtype());
+  });
+}
+
+void require_one_type(const Tensor& a, const Tensor& b) {
+  require_tensor(b);
+  require(a.dtype() == b.dtype(), "needs operands of one type, not {} and {}", a.dtype(),
+          b.dtype());
+}
+
+}  // namespace
+
+#define ANYBF16_UNARY(name)                           \
+  Tensor name(const Tensor& x, const Tensor& out) {   \
+    return run_unary(#name, unary<Op::name>, x, out); \
+  }
+ANYBF16_UNARY_FUNCTIONS(ANYBF16_UNARY)
+ANYBF16_UNARY(signbit)
+#undef ANYBF16_UNARY
+
+#define ANYBF16_BINARY(name, ...)                                      \
+  Tensor name(const Operand& a, const Operand& b, const Tensor& out) { \
+    return run_elementwise(#name, binary<Op::name>, {&a, &b}, out);    \
+  }
+ANYBF16_BINARY_FUNCTIONS(ANYBF16_BINARY)
+ANYBF16_COMPARISONS(ANYBF16_BINARY)
+#undef ANYBF16_BINARY
+
+Tensor greater(const Operand& a, const Operand& b, const Tensor& out) {
+  return run_elementwise("greater", [](const Expr* x) { return x[0] > x[1]; }, {&a, &b}, out);
+}
+
+Tensor greater_equal(const Operand& a, const Operand& b, const Tensor& out) {
+  return run_elementwise(
+      "greater_equal", [](const Expr* x) { return x[0] >= x[1]; }, {&a, &b}, out);
+}
+
+Tensor isnan(const Tensor& x, const Tensor& out) {
+  return run_unary("isnan", [](const Expr* e) { return is_nan(*e); }, x, out);
+}
+
+Tensor isinf(const Tensor& x, const Tensor& out) {
+  return run_unary("isinf", [](const Expr* e) { return is_infinite(*e); }, x, out);
+}
+
+Tensor isfinite(const Tensor& x, const Tensor& out) {
+  const auto formula = [](const Expr* e) {
+    return is_float(e->dtype()) ? abs(*e) < std::numeric_limits<double>::infinity() : *e == *e;
+  };
+  return run_unary("isfinite", formula, x, out);
+}
+
+Tensor fma(const Operand& a, const Operand& b, const Operand& c, const Tensor& out) {
+  return run_elementwise(
+      "fma", [](const Expr* x) { return fma(x[0], x[1], x[2]); }, {&a, &b, &c}, out);
+}
+
+Tensor ldexp(const Operand& x, const Operand& exponent, const Tensor& out) {
+  // Neither operand takes its type from the other.
+  const Operand value(x.is_number() ? ops::convert(x.tensor(), DType::bf16) : x.tensor());
+  const Operand power(exponent.tensor());
+  return run_elementwise(
+      "ldexp", [](const Expr* e) { return ldexp(e[0], e[1]); }, {&value, &power}, out);
+}
+
+std::pair<Tensor, Tensor> frexp(const Tensor& x) {
+  return {run_unary("frexp", unary<Op::frexp_fraction>, x),
+          run_unary("frexp", unary<Op::frexp_exponent>, x)};
+}
+
+std::pair<Tensor, Tensor> modf(const Tensor& x) {
+  return {run_unary("modf", unary<Op::modf_fraction>, x), run_unary("modf", unary<Op::trunc>, x)};
+}
+
+Tensor cast(const Tensor& x, DType dtype, std::optional<Rounding> rounding, std::uint64_t seed,
+            const Tensor& out) {
+  const auto work = [&] {
+    require_tensor(x);
+    const Program program = make_program(
+        [&](Expr e) { return rounding ? cast(e, dtype, *rounding, seed) : cast(e, dtype); },
+        x.dtype());
+    if (rounding != Rounding::stochastic) return ops::evaluate_for(program, std::array{&x}, out);
+    const Tensor in_order = ops::contiguous(x);
+    return ops::deliver(ops::evaluate(program, std::array{&in_order}), out);
+  };
+  return with_context([] { return "cast"; }, work);
+}
+
+Rounding rounding_named(std::string_view name) {
+  constexpr std::array<std::string_view, 6> names = {"nearest_even", "toward_zero", "up",
+                                                     "down",         "odd",         "stochastic"};
+  const auto found = std::ranges::find(names, name);
+  require(found != names.end(), "there is no rounding mode {}; the modes are: {}", quote(name),
+          fmt::join(names, ", "));
+  return static_cast<Rounding>(found - names.begin());
+}
+
+Tensor sum(const Tensor& x, const Over& over, const Tensor& out) {
+  return total("sum", Op::add, x, over, out);
+}
+
+Tensor prod(const Tensor& x, const Over& over, const Tensor& out) {
+  return total("prod", Op::multiply, x, over, out);
+}
+
+Tensor mean(const Tensor& x, const Over& over, const Tensor& out) {
+  return run("mean", x, out, [&] {
+    require(is_float(x.dtype()), "needs a floating-point array, not {}", x);
+    return round_total(ops::mean(x, axes_of(x, over), over.keepdims), x);
+  });
+}
+
+Tensor min(const Tensor& x, const Over& over, const Tensor& out) {
+  return extreme("min", Op::minimum, x, over, out);
+}
+
+Tensor max(const Tensor& x, const Over& over, const Tensor& out) {
+  return extreme("max", Op::maximum, x, over, out);
+}
+
+Tensor argmax(const Tensor& x, const Over& over, const Tensor& out) {
+  return run("argmax", x, out,
+             [&] { return ops::arg_best(x, axes_of(x, over), over.keepdims, true); });
+}
+
+Tensor argmin(const Tensor& x, const Over& over, const Tensor& out) {
+  return run("argmin", x, out,
+             [&] { return ops::arg_best(x, axes_of(x, over), over.keepdims, false); });
+}
+
+Tensor cumsum(const Tensor& x, std::optional<std::int64_t> axis, const Tensor& out) {
+  return run("cumsum", x, out, [&] {
+    return round_total(ops::scan(Op::add, axis ? x : ops::reshape(x, {x.size()}), axis.value_or(0)),
+                       x);
+  });
+}
+
+Tensor softmax(const Tensor& x, std::int64_t axis, const Tensor& out) {
+  return run("softmax", x, out, [&] { return ops::softmax(x, axis); });
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
+  return run("matmul", a, out, [&] {
+    require_one_type(a, b);
+    return ops::matmul(a, b, a.dtype());
+  });
+}
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+              const Conv2dOptions& options, const Tensor& out) {
+  return run("conv2d", x, out, [&] {
+    require_one_type(x, weight);
+    if (bias) require_one_type(x, bias);
+    require(x.rank() == 4 && weight.rank() == 4, "needs four axes in {} and in {}", x, weight);
+    const ops::Window window{weight.shape().from(2), options.stride, options.dilation,
+                             options.padding, options.padding};
+    return ops::conv(x, weight, bias, window, options.groups);
+  });
+}
+
+Tensor contiguous(const Tensor& x) {
+  require_tensor(x);
+  return ops::contiguous(x);
+}
+
+}  // namespace anybf16

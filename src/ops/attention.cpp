@@ -1,0 +1,124 @@
+#include "ops/attention.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <list>
+#include <vector>
+
+#include "core/check.hpp"
+#include "core/element.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+
+namespace anybf16::ops {
+namespace {
+
+/// [batch, heads, rows, n] times [batch, key heads, n, columns]. The heads that share a key head
+/// become more rows of one product.
+Tensor grouped_matmul(const Tensor& a, const Tensor& b, DType dtype) {
+  const std::int64_t rows = a.shape(1) / b.shape(1) * a.shape(2);
+  const Tensor product = matmul(reshape(a, {a.shape(0), b.shape(1), rows, a.shape(3)}), b, dtype);
+  return reshape(product, a.shape().first(3) + Dims{b.shape(3)});
+}
+
+/// Takes the products of the queries from `first_query` on to `stage`, in one pass.
+Tensor adjust(const Tensor& products, std::int64_t first_query, const AttentionOptions& options,
+              ScoreStage stage) {
+  Program program;
+  std::list<Tensor> tensors;
+  std::vector<const Tensor*> inputs;
+  const auto input = [&](Tensor tensor) {
+    inputs.push_back(&tensors.emplace_back(std::move(tensor)));
+    return program.input(static_cast<int>(inputs.size()) - 1, inputs.back()->dtype());
+  };
+  const std::int64_t rows = products.shape(2);
+  const std::int64_t columns = products.shape(3);
+
+  Expr score = input(products) * *options.scale;
+  if (stage >= ScoreStage::capped && options.softcap > 0) {
+    score = tanh(score / options.softcap) * options.softcap;
+  }
+  const auto keep_if = [&](Expr visible) {
+    score = select(visible, score, score.constant(-std::numeric_limits<double>::infinity()));
+  };
+  if (stage >= ScoreStage::masked && options.mask) {
+    const Expr mask = input(options.mask.slice(2, first_query, rows).slice(3, 0, columns));
+    if (mask.dtype() == DType::boolean) {
+      keep_if(mask);
+    } else {
+      score = score + cast(mask, score.dtype());
+    }
+  }
+  if (stage >= ScoreStage::masked && options.causal_offset) {
+    const auto offset = static_cast<double>(first_query + *options.causal_offset);
+    keep_if(input(arange(columns)) <= input(arange(rows).unsqueeze(1)) + offset);
+  }
+  if (stage >= ScoreStage::masked && options.key_counts) {
+    const Tensor counts = reshape(options.key_counts, {products.shape(0), 1, 1, 1});
+    keep_if(input(arange(columns)) < cast(input(counts), DType::i64));
+  }
+  program.finish(score);
+  return evaluate(program, inputs);
+}
+
+}  // namespace
+
+Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                   const AttentionOptions& given) {
+  require(queries.rank() == 4 && keys.rank() == 4 && values.rank() == 4 &&
+              keys.shape().first(3) == values.shape().first(3) &&
+              queries.shape(0) == keys.shape(0) && queries.shape(3) == keys.shape(3) &&
+              keys.shape(1) > 0 && queries.shape(1) % keys.shape(1) == 0,
+          "queries {}, keys {} and values {} do not suit each other", queries, keys, values);
+  const DType dtype = queries.dtype();
+  const DType wide = accumulator_type(dtype);
+  const std::int64_t length = queries.shape(2);
+  const std::int64_t key_count = keys.shape(2);
+  AttentionOptions options = given;
+  options.scale = given.scale.value_or(1 / std::sqrt(static_cast<double>(queries.shape(3))));
+  if (given.mask)
+    options.mask = given.mask.broadcast_to(queries.shape().first(3) + Dims{key_count});
+
+  // Taking the queries in blocks bounds the memory of the scores, and skips the keys that a causal
+  // mask hides from a whole block. Their terms would be exact zeros, so no bit changes.
+  constexpr std::int64_t block_scores = 1 << 19;
+  const std::int64_t scores_per_query = element_count(queries.shape().first(2) + Dims{key_count});
+  const std::int64_t block =
+      options.wanted_scores ? length
+                            : std::max<std::int64_t>(48, block_scores / (scores_per_query + 1));
+
+  Attended result;
+  std::int64_t first = 0;
+  do {
+    const std::int64_t rows = std::min(block, length - first);
+    const std::int64_t seen = options.causal_offset && !options.wanted_scores
+                                  ? std::min(key_count, first + rows + *options.causal_offset)
+                                  : key_count;
+    const Tensor products =
+        grouped_matmul(queries.slice(2, first, rows), keys.slice(2, 0, seen).move_axis(2, 3), wide);
+    const Tensor weights = softmax(adjust(products, first, options, ScoreStage::masked), -1,
+                                   SoftmaxForm::zero_if_all_masked);
+    if (const auto stage = options.wanted_scores) {
+      result.scores = convert(
+          stage == ScoreStage::normalized ? weights : adjust(products, first, options, *stage),
+          dtype);
+    }
+    const Tensor part = grouped_matmul(weights, values.slice(2, 0, seen), dtype);
+    if (rows == length) return {part, result.scores};
+    if (first == 0) {
+      // With the heads inside the sequence, which is how the next node usually wants them.
+      result.values =
+          Tensor::empty(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)})
+              .move_axis(1, 2);
+    }
+    copy_into(part, result.values.slice(2, first, rows));
+    first += rows;
+  } while (first < length);
+  return result;
+}
+
+}  // namespace anybf16::ops

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "anybf16/tensor.hpp"
+
+namespace anybf16::ops {
+
+/// The points at which attention's scores can be read out, in the order in which they arise.
+enum class ScoreStage { scaled, capped, masked, normalized };
+
+struct AttentionOptions {
+  std::optional<double> scale;  ///< 1 / sqrt(head size) if not given.
+  double softcap = 0;           ///< Zero for none.
+  /// If given, query i sees only the keys up to i + causal_offset.
+  std::optional<std::int64_t> causal_offset;
+  /// Optional. Booleans that say which keys count, or numbers to add to the scores.
+  Tensor mask;
+  /// Optional. How many keys count in each item of the batch.
+  Tensor key_counts;
+  std::optional<ScoreStage> wanted_scores;
+};
+
+struct Attended {
+  Tensor values;
+  Tensor scores;  ///< If wanted.
+};
+
+/// On [batch, heads, sequence, head size] tensors; several query heads may share a key head. Works
+/// in the accumulator type and rounds once. A query that may see no key gives zeros.
+Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                   const AttentionOptions& options);
+
+}  // namespace anybf16::ops

@@ -1,0 +1,23 @@
+// Gather and scatter, as ONNX defines them. An index out of range is an error.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "anybf16/tensor.hpp"
+#include "core/program.hpp"
+
+namespace anybf16::ops {
+
+Tensor gather(const Tensor& x, const Tensor& indices, std::int64_t axis);
+Tensor gather_elements(const Tensor& x, const Tensor& indices, std::int64_t axis);
+Tensor gather_nd(const Tensor& x, const Tensor& indices, std::int64_t batch_axes);
+
+// These work in place if `x` is the sole owner of its buffer. With `combine`, the updates of a
+// place accumulate and round once.
+Tensor scatter_elements(Tensor x, const Tensor& indices, const Tensor& updates, std::int64_t axis,
+                        std::optional<Op> combine = {});
+Tensor scatter_nd(Tensor x, const Tensor& indices, const Tensor& updates,
+                  std::optional<Op> combine = {});
+
+}  // namespace anybf16::ops

@@ -1,0 +1,94 @@
+#include "ops/matmul.hpp"
+
+#include "core/element.hpp"
+#include "core/shapes.hpp"
+#include "ops/devices.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::ops {
+namespace {
+
+Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }
+
+Tensor with_batch(const Tensor& x, const Dims& batch) {
+  return x.broadcast_to(batch + x.shape().from(x.rank() - 2));
+}
+
+Tensor transposed(const Tensor& x) { return x.move_axis(-1, -2); }
+
+/// Both operands have two axes or more.
+Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias) {
+  const Dims batch = broadcast_shapes(batch_of(a), batch_of(b));
+  const std::int64_t k = a.shape(-1);
+  const std::int64_t n = b.shape(-1);
+  const Dims shape = batch + Dims{a.shape(-2), n};
+  if (k == 0 || element_count(shape) == 0) {
+    return convert(bias ? bias : scalar(0, dtype), dtype).broadcast_to(shape);
+  }
+  // A tile has many columns, and one would waste the rest. The terms come in the same order.
+  if (n == 1 && a.shape(-2) > 1 && !bias && !is_packed(b)) {
+    return transposed(multiply_matrices(transposed(b), transposed(a), dtype, {}));
+  }
+
+  Tensor left = is_float(a.dtype()) ? a : widen(a);
+  if (left.stride(-1) != 1 && k > 1) left = copy(left);
+  const Tensor right = as_right_operand(b);
+  const Tensor out = Tensor::empty(is_float(dtype) ? dtype : accumulator_type(dtype), shape);
+  if (b.size() == k * n) {  // One right operand for the whole batch: one tall product.
+    launch(primitive::Matmul{flatten(left, a.rank() - 1),
+                             right.as_strided({k, n}, right.strides().from(b.rank() - 2)), bias,
+                             flatten(out, out.rank() - 1)});
+  } else {
+    launch(primitive::Matmul{with_batch(left, batch), with_batch(right, batch), bias, out});
+  }
+  return convert(out, dtype);
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias) {
+  require(a.rank() > 0 && b.rank() > 0 && a.shape(-1) == b.shape(b.rank() == 1 ? 0 : -2),
+          "cannot multiply {} by {}: the inner extents differ", a, b);
+  require_contractible(a, b, dtype);
+  if (a.rank() == 1) return matmul(a.unsqueeze(0), b, dtype, bias).at(b.rank() == 1 ? -1 : -2, 0);
+  if (b.rank() == 1) return matmul(a, b.unsqueeze(1), dtype, bias).at(-1, 0);
+  return multiply_matrices(a, b, dtype, as_bias(bias, b.shape(-1), dtype));
+}
+
+Tensor pack_matrix(const Tensor& b) {
+  if (b.rank() != 2 || b.shape(1) == 1) return b;
+  const Tensor packed = pack_weights(b.unsqueeze(0));
+  return packed.as_strided(b.shape(), packed.strides().from(1));
+}
+
+void require_contractible(const Tensor& a, const Tensor& b, DType dtype) {
+  const DType wide = accumulator_type(dtype);
+  require(accumulator_type(a.dtype()) == wide && accumulator_type(b.dtype()) == wide &&
+              dtype != DType::boolean,
+          "cannot multiply {} by {}: the types do not suit", a, b);
+}
+
+Tensor as_right_operand(const Tensor& b) {
+  if (is_packed(b)) return b;
+  const Tensor right = is_float(b.dtype()) ? b : widen(b);
+  const bool by_rows = right.stride(-1) == 1 || right.shape(-1) == 1;
+  const bool by_columns = right.stride(-2) == 1 && size_of(right.dtype()) < 8;
+  return by_rows || by_columns ? right : copy(right);
+}
+
+Tensor as_bias(const Tensor& bias, std::int64_t n, DType dtype) {
+  if (!bias) return bias;
+  require(bias.shape() == Dims{n}, "the bias is {}, but there are {} output channels", bias, n);
+  return contiguous(convert(bias, accumulator_type(dtype)));
+}
+
+Tensor pack_weights(const Tensor& weights) {
+  if (weights.dtype() != DType::bf16 || weights.size() == 0) return weights;
+  Tensor packed;
+  launch(primitive::PackWeights{as_right_operand(weights), packed});
+  return packed;
+}
+
+}  // namespace anybf16::ops

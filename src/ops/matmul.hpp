@@ -1,0 +1,30 @@
+#pragma once
+
+#include "anybf16/tensor.hpp"
+
+namespace anybf16::ops {
+
+/// a @ b + bias as in NumPy, rounded once to `dtype`. The operands may mix bf16, f16 and f32.
+/// `bias` is optional, with one element for each column.
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias = {});
+
+/// A constant `b` in the form that `matmul` is fastest with. Nothing else can read the result.
+Tensor pack_matrix(const Tensor& b);
+
+// What matmul and convolution share.
+
+/// Throws unless the types of `a`, `b` and the result have one accumulator type.
+void require_contractible(const Tensor& a, const Tensor& b, DType dtype);
+
+/// [..., k, n] in a type and a layout that the primitives take.
+Tensor as_right_operand(const Tensor& b);
+
+/// The optional `bias` as `n` contiguous accumulators of `dtype`.
+Tensor as_bias(const Tensor& bias, std::int64_t n, DType dtype);
+
+/// [batch, k, n] packed, if it is bf16 and not empty.
+Tensor pack_weights(const Tensor& weights);
+
+inline bool is_packed(const Tensor& weights) { return weights.buffer()->host() == nullptr; }
+
+}  // namespace anybf16::ops

@@ -1,0 +1,134 @@
+#include "ops/movement.hpp"
+
+#include <algorithm>
+
+#include "core/shapes.hpp"
+#include "ops/devices.hpp"
+#include "ops/host.hpp"
+#include "ops/indexing.hpp"
+
+namespace anybf16::ops {
+namespace {
+
+/// The element that stands at `position` of an axis that is continued past its ends.
+std::int64_t source_of(std::int64_t position, std::int64_t extent, PadMode mode) {
+  if (mode == PadMode::edge || extent == 1)
+    return std::clamp<std::int64_t>(position, 0, extent - 1);
+  const std::int64_t period = mode == PadMode::wrap ? extent : 2 * extent - 2;
+  const std::int64_t phase = (position % period + period) % period;
+  return phase < extent ? phase : period - phase;
+}
+
+Tensor continue_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t extent,
+                     PadMode mode) {
+  require(x.shape(axis) > 0, "cannot repeat the elements of empty axis {} of {}", axis, x);
+  const Tensor indices = Tensor::empty(DType::i64, {extent});
+  for (std::int64_t i = 0; i < extent; ++i) {
+    indices.data<std::int64_t>()[i] = source_of(i - before, x.shape(axis), mode);
+  }
+  return gather(x, indices, axis);
+}
+
+}  // namespace
+
+void copy_into(const Tensor& from, const Tensor& to) {
+  if (to.size() > 0) launch(primitive::Copy{from, to});
+}
+
+Tensor copy(const Tensor& x) {
+  Tensor result = Tensor::empty(x.dtype(), x.shape());
+  copy_into(x, result);
+  return result;
+}
+
+Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : copy(x); }
+
+Tensor writable(Tensor x) {
+  if (x.is_sole_owner()) return x;
+  Tensor result = empty_like(x, x.dtype());
+  copy_into(x, result);
+  return result;
+}
+
+Tensor reshape(const Tensor& x, const Dims& shape) {
+  if (std::optional<Tensor> view = x.try_reshape(shape)) return *std::move(view);
+  return *copy(x).try_reshape(shape);
+}
+
+Tensor flatten(const Tensor& x, int axis) {
+  return reshape(x, {element_count(x.shape().first(axis)), element_count(x.shape().from(axis))});
+}
+
+Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis) {
+  const Tensor& first = *parts[0];
+  const int a = first.resolve(axis);
+  Dims shape = first.shape();
+  std::int64_t total = 0;
+  for (const Tensor* part : parts) {
+    if (part->rank() == first.rank()) shape[a] = part->shape()[a];
+    require(part->dtype() == first.dtype() && part->shape() == shape,
+            "cannot join {} and {} along axis {}", first, *part, axis);
+    require(!__builtin_add_overflow(total, shape[a], &total), "the result has too many elements");
+  }
+  shape[a] = total;
+  Tensor result = Tensor::empty(first.dtype(), shape);
+  if (first.size() > 0 && !first.is_contiguous() && first.shape()[a] > 1) {
+    result = result.as_strided(shape, dense_strides(shape, first.axes_by_stride()));
+  }
+  std::int64_t start = 0;
+  for (const Tensor* part : parts) {
+    copy_into(*part, result.slice(a, start, part->shape()[a]));
+    start += part->shape()[a];
+  }
+  return result;
+}
+
+Tensor tile(const Tensor& x, const Dims& repeats) {
+  require(repeats.size() == x.rank(), "repeats {} do not suit {}", repeats, x);
+  Tensor result = x;
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (repeats[axis] == 1) continue;
+    Dims shape = result.shape();
+    Dims repeated = shape;
+    repeated.insert(axis, repeats[axis]);
+    shape[axis] = element_count({repeats[axis], shape[axis]});
+    result = reshape(result.unsqueeze(axis).broadcast_to(repeated), shape);
+  }
+  return result;
+}
+
+Tensor pad(const Tensor& x, const Dims& before, const Dims& after, PadMode mode,
+           const Tensor& value) {
+  Tensor kept = x;
+  Dims shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const __int128 extent = __int128{shape[axis]} + before[axis] + after[axis];
+    require(
+        extent >= 0 && extent <= INT64_MAX && std::min(before[axis], after[axis]) >= -shape[axis],
+        "pads {} and {} do not suit {}", before, after, x);
+    const std::int64_t start = std::max<std::int64_t>(-before[axis], 0);
+    const std::int64_t end = shape[axis] + std::min<std::int64_t>(after[axis], 0);
+    kept = kept.slice(axis, start, std::max<std::int64_t>(end - start, 0));
+    shape[axis] = static_cast<std::int64_t>(extent);
+  }
+  if (shape == kept.shape()) return kept;
+
+  if (mode != PadMode::constant) {
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (shape[axis] == kept.shape()[axis]) continue;
+      kept = continue_axis(kept, axis, std::max<std::int64_t>(before[axis], 0), shape[axis], mode);
+    }
+    return kept;
+  }
+  require(!value || (value.size() == 1 && value.dtype() == x.dtype()),
+          "the padding of {} must be one {}, not {}", x, x.dtype(), value);
+  Tensor result = copy((value ? reshape(value, {}) : scalar(0, x.dtype())).broadcast_to(shape));
+  Tensor interior = result;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    interior = interior.slice(axis, std::max<std::int64_t>(before[axis], 0), kept.shape()[axis]);
+  }
+  copy_into(kept, interior);
+  return result;
+}
+
+}  // namespace anybf16::ops

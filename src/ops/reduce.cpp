@@ -1,0 +1,114 @@
+#include "ops/reduce.hpp"
+
+#include <limits>
+#include <utility>
+
+#include "core/element.hpp"
+#include "core/shapes.hpp"
+#include "ops/devices.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::ops {
+namespace {
+
+/// `x` as [kept axes..., all reduced elements], in an arithmetic type.
+struct Rows {
+  Rows(const Tensor& x, const Dims& axes) {
+    const Dims kept = other_axes(resolve_axes(axes, x.rank()), x.rank());
+    reduced = other_axes(kept, x.rank());
+    const Tensor moved = to_arithmetic(x).transpose(kept + reduced);
+    result_shape = moved.shape().first(kept.size());
+    terms = reshape(moved, result_shape + Dims{element_count(moved.shape().from(kept.size()))});
+  }
+
+  Tensor restore(Tensor result, bool keep_axes) const {
+    if (!keep_axes) return result;
+    for (const std::int64_t axis : reduced) result = result.unsqueeze(axis);
+    return result;
+  }
+
+  Dims reduced;
+  Dims result_shape;
+  Tensor terms;
+};
+
+/// What reducing no elements gives.
+Tensor identity(Op op, DType dtype) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (op == Op::minimum) return scalar(infinity, dtype);
+  if (op == Op::maximum && dtype != DType::boolean) return scalar(-infinity, dtype);
+  return scalar(op == Op::multiply ? 1 : 0, dtype);
+}
+
+/// Whether the axis of `x` that varies fastest in memory has unit stride.
+bool has_contiguous_axis(const Tensor& x) {
+  const Dims order = x.axes_by_stride();
+  for (int i = x.rank() - 1; i >= 0; --i) {
+    if (x.shape()[order[i]] > 1) return x.strides()[order[i]] == 1;
+  }
+  return false;
+}
+
+Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_first) {
+  Dims shape = rows.shape();
+  shape.back() = k;
+  Tensor positions = Tensor::empty(DType::i64, shape);
+  if (positions.size() > 0)
+    launch(primitive::TopK{contiguous(rows), positions, largest, nan_first});
+  return positions;
+}
+
+}  // namespace
+
+Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
+  Rows rows(x, axes);
+  if (x.size() == 0) {
+    return rows.restore(widen(identity(op, x.dtype())).broadcast_to(rows.result_shape), keep_axes);
+  }
+  Tensor& terms = rows.terms;
+  if (terms.stride(-1) != 1 && !has_contiguous_axis(terms.at(-1, 0))) terms = contiguous(terms);
+  const Tensor out = empty_like(terms.at(-1, 0), accumulator_type(x.dtype()));
+  launch(primitive::Reduce{op, terms, out});
+  return rows.restore(out, keep_axes);
+}
+
+Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {
+  const Tensor sums = reduce(Op::add, x, axes, keep_axes);
+  const std::int64_t count = sums.size() > 0 ? x.size() / sums.size() : 1;
+  return map([&](Expr sum) { return sum / static_cast<double>(count); }, sums);
+}
+
+Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive) {
+  const int a = x.resolve(axis);
+  Tensor terms = x;
+  if (exclusive && x.shape(a) > 0) {
+    Dims before = Dims::filled(x.rank(), 0);
+    Dims after = before;
+    before[a] = 1;
+    after[a] = -1;
+    terms = pad(x, before, after, PadMode::constant, identity(op, x.dtype()));
+  }
+  Tensor values = Tensor::empty(accumulator_type(x.dtype()), x.shape());
+  evaluate_into(make_program([](Expr e) { return anybf16::widen(e); }, x.dtype()),
+                std::array{&std::as_const(terms)}, values);
+  const Dims shape{element_count(x.shape().first(a)), x.shape(a),
+                   element_count(x.shape().from(a + 1))};
+  if (x.size() > 0) launch(primitive::Scan{op, reshape(values, shape)});
+  return values;
+}
+
+Tensor arg_best(const Tensor& x, const Dims& axes, bool keep_axes, bool largest) {
+  const Rows rows(x, axes);
+  require(rows.terms.shape(-1) > 0, "axes {} of {} have no element to choose", axes, x);
+  return rows.restore(best_in_rows(rows.terms, 1, largest, true).at(-1, 0), keep_axes);
+}
+
+Tensor top_k(const Tensor& x, std::int64_t axis, std::int64_t k, bool largest) {
+  require(k >= 0 && k <= x.shape(axis), "cannot take {} elements from axis {} of {}", k, axis, x);
+  return best_in_rows(to_arithmetic(x).move_axis(axis, -1), k, largest, largest)
+      .move_axis(-1, axis);
+}
+
+}  // namespace anybf16::ops

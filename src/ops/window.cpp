@@ -1,0 +1,158 @@
+#include "ops/window.hpp"
+
+#include <algorithm>
+
+#include "core/element.hpp"
+#include "ops/devices.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::ops {
+namespace {
+
+Tensor channels_last(const Tensor& x) { return contiguous(x.move_axis(1, -1)); }
+
+/// The spatial shape of the result.
+Dims positions(const Window& window, const Tensor& x) {
+  check_window(window, x);
+  Dims shape = x.shape().from(2);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t before = window.pads_before[axis];
+    const std::int64_t after = window.pads_after[axis];
+    require(before >= 0 && after >= 0, "pads must not be negative");
+    const std::int64_t room = shape[axis] + before + after - span_of(window, axis);
+    require(room >= 0, "a window of {} with dilations {} does not fit {} and its pads", window.size,
+            window.dilations, x);
+    shape[axis] = room / window.strides[axis] + 1;
+  }
+  return shape;
+}
+
+bool is_depthwise(const Tensor& filter, std::int64_t groups) {
+  return filter.shape(0) == groups && filter.shape(1) == 1;
+}
+
+void check_groups(const Tensor& filter, std::int64_t groups) {
+  require(filter.rank() >= 3 && groups >= 1 && filter.shape(0) % groups == 0,
+          "filter {} does not suit {} groups", filter, groups);
+}
+
+/// The filter as the Conv primitive takes it.
+Tensor filter_matrices(const Tensor& filter, std::int64_t groups) {
+  const std::int64_t k = element_count(filter.shape().from(1));
+  const std::int64_t n = filter.shape(0) / groups;
+  if (is_packed(filter)) return filter.as_strided({groups, k, n}, {k * n, n, 1});
+  if (is_depthwise(filter, groups)) {
+    return reshape(contiguous(filter.move_axis(0, -1)), {k, groups, 1}).move_axis(1, 0);
+  }
+  return reshape(channels_last(filter), {groups, n, k}).move_axis(1, 2);
+}
+
+}  // namespace
+
+void check_window(const Window& window, const Tensor& x) {
+  require(x.rank() >= 3, "expected [batch, channels, spatial...], got {}", x);
+  // Small enough that no product of two overflows.
+  constexpr std::int64_t limit = INT32_MAX;
+  const auto check = [&](std::string_view name, const Dims& list, std::int64_t least) {
+    require(list.size() == x.rank() - 2, "{} {} do not have one entry for each spatial axis of {}",
+            name, list, x);
+    require(std::ranges::all_of(list, [&](std::int64_t v) { return v >= least && v <= limit; }),
+            "{} {} are out of range", name, list);
+  };
+  check("window extents", window.size, 1);
+  check("strides", window.strides, 1);
+  check("dilations", window.dilations, 1);
+  check("pads", window.pads_before, -limit);
+  check("pads", window.pads_after, -limit);
+}
+
+Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
+            std::int64_t groups) {
+  check_groups(filter, groups);
+  require(x.rank() == filter.rank() && x.shape(1) == __int128{filter.shape(1)} * groups &&
+              window.size == filter.shape().from(2),
+          "filter {} does not suit {} with {} groups and a window of {}", filter, x, groups,
+          window.size);
+  require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
+  require_contractible(x, filter, x.dtype());
+  const Tensor out =
+      Tensor::empty(x.dtype(), Dims{x.shape(0)} + positions(window, x) + Dims{filter.shape(0)});
+  const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
+  if (x.shape(1) == 0) {
+    copy_into(convert(bias ? bias : scalar(0, x.dtype()), x.dtype()), out);
+  } else if (out.size() > 0) {
+    launch(primitive::Conv{channels_last(x), as_right_operand(filter_matrices(filter, groups)),
+                           wide_bias, out, window});
+  }
+  return out.move_axis(-1, 1);
+}
+
+Tensor pack_filter(const Tensor& filter, std::int64_t groups) {
+  check_groups(filter, groups);
+  // The first two only put the elements in the order in which filter_matrices needs no copy.
+  if (is_depthwise(filter, groups)) return contiguous(filter.move_axis(0, -1)).move_axis(-1, 0);
+  const Tensor packed = pack_weights(filter_matrices(filter, groups));
+  if (!is_packed(packed)) return channels_last(filter).move_axis(-1, 1);
+  return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
+}
+
+Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
+                      const Window& window, std::int64_t groups) {
+  check_groups(filter, groups);
+  check_window(window, x);
+  require(x.rank() == filter.rank() && x.shape(1) == filter.shape(0) &&
+              element_count(x.shape().from(2)) > 0,
+          "filter {} does not suit {}", filter, x);
+
+  // An ordinary convolution, of `x` with zeros between its elements, by the mirrored filter.
+  Dims shape = x.shape();
+  Dims before{0, 0};
+  Dims after{0, 0};
+  Tensor mirrored = filter;
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    shape[2 + axis] = element_count({shape[2 + axis] - 1, window.strides[axis]}) + 1;
+    before.push_back(span_of(window, axis) - 1 - window.pads_before[axis]);
+    after.push_back(span_of(window, axis) - 1 - window.pads_after[axis]);
+    mirrored = mirrored.flip(2 + axis);
+  }
+  const Tensor spread = copy(full(shape, 0, x.dtype()));
+  Tensor originals = spread;
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    originals = originals.slice(axis, 0, x.shape(axis), window.strides[axis - 2]);
+  }
+  copy_into(x, originals);
+
+  const std::int64_t inputs = filter.shape(0) / groups;
+  mirrored = reshape(mirrored, Dims{groups, inputs} + filter.shape().from(1)).move_axis(1, 2);
+  mirrored = reshape(
+      mirrored, Dims{element_count({groups, filter.shape(1)}), inputs} + filter.shape().from(2));
+  const Dims zeros = Dims::filled(window.size.size(), 0);
+  const Window dense{window.size, Dims::filled(zeros.size(), 1), window.dilations, zeros, zeros};
+  return conv(pad(spread, before, after), mirrored, bias, dense, groups);
+}
+
+Tensor pool(Op op, const Tensor& x, const Window& window) {
+  const Dims spatial = positions(window, x);
+  const Tensor in = channels_last(to_arithmetic(x));
+  const Tensor out = Tensor::empty(op == Op::add ? accumulator_type(x.dtype()) : in.dtype(),
+                                   Dims{x.shape(0)} + spatial + Dims{x.shape(1)});
+  if (out.size() > 0) launch(primitive::Pool{op, in, out, window});
+  return (op == Op::add ? out : convert(out, x.dtype())).move_axis(-1, 1);
+}
+
+Tensor unfold(const Tensor& x, const Window& window, const Tensor& fill) {
+  const Dims spatial = positions(window, x);
+  const Tensor padded = pad(x, Dims{0, 0} + window.pads_before, Dims{0, 0} + window.pads_after,
+                            PadMode::constant, fill);
+  Dims strides = padded.strides();
+  for (int axis = 0; axis < spatial.size(); ++axis) {
+    strides.push_back(strides[2 + axis] * window.dilations[axis]);
+    strides[2 + axis] *= window.strides[axis];
+  }
+  return padded.as_strided(x.shape().first(2) + spatial + window.size, strides);
+}
+
+}  // namespace anybf16::ops

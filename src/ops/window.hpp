@@ -1,0 +1,40 @@
+// Operations that slide a window over [batch, channels, spatial...] tensors. Their results have
+// the channels last in memory.
+#pragma once
+
+#include <cstdint>
+
+#include "anybf16/tensor.hpp"
+#include "core/primitives.hpp"
+
+namespace anybf16::ops {
+
+using primitive::Window;
+
+/// How many elements of `axis` lie between the window's first tap and its last, inclusive.
+inline std::int64_t span_of(const Window& window, int axis) {
+  return (window.size[axis] - 1) * window.dilations[axis] + 1;
+}
+
+/// Throws unless `window` has a sound entry for each spatial axis of `x`.
+void check_window(const Window& window, const Tensor& x);
+
+/// `filter` is [out channels, channels / groups, window size...]. `bias` is optional.
+Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
+            std::int64_t groups);
+
+/// A constant `filter` in the form that `conv` is fastest with. Nothing else can read the result.
+Tensor pack_filter(const Tensor& filter, std::int64_t groups);
+
+/// `filter` is [channels, out channels / groups, window size...]. The window's pads are cropped
+/// from the full result, and may be negative.
+Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
+                      const Window& window, std::int64_t groups);
+
+/// With Op::maximum the result has the type of `x`; with Op::add, its accumulator type.
+Tensor pool(Op op, const Tensor& x, const Window& window);
+
+/// Every window of `x` padded with `fill`, as [batch, channels, positions..., window size...].
+Tensor unfold(const Tensor& x, const Window& window, const Tensor& fill);
+
+}  // namespace anybf16::ops
