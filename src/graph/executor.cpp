@@ -1,0 +1,87 @@
+#include "graph/executor.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/check.hpp"
+#include "core/context.hpp"
+#include "graph/passes.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::graph {
+namespace {
+
+Graph optimized(Graph graph) {
+  for (const auto pass : {remove_dead_nodes, fold_constants, fuse_elementwise, pack_weights}) {
+    pass(graph);
+  }
+  return graph;
+}
+
+void run_traced(const Node& node, const Call& call, Trace& trace) {
+  NodeTrace record{node.op, node.name, {}, {}};
+  Context context = current_context();
+  context.log = &record.kernels;
+  const ContextScope scope(context);
+  const auto start = std::chrono::steady_clock::now();
+  node.run(call);
+  record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  record.result = to_string(call.outputs()[0]);
+  trace.push_back(std::move(record));
+}
+
+}  // namespace
+
+Executor::Executor(Graph graph, bool optimize)
+    : optimize_(optimize),
+      graph_(optimize ? optimized(std::move(graph)) : std::move(graph)),
+      plan_(graph_, optimize) {
+  for (const Node& node : graph_.nodes) {
+    most_inputs_ = std::max(most_inputs_, node.inputs.size());
+    most_outputs_ = std::max(most_outputs_, node.outputs.size());
+  }
+}
+
+std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, Trace* trace) const {
+  std::vector<Tensor> slots(plan_.slot_count);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const ValueId id = graph_.inputs[i];
+    require(inputs[i].dtype() == graph_.values[id].dtype, "input {} of a graph must be {}, not {}",
+            i, graph_.values[id].dtype, inputs[i]);
+    slots[plan_.slots[id]] = std::move(inputs[i]);
+  }
+  const auto find = [&](ValueId id) {
+    if (id == no_value) return &Call::omitted;
+    const int slot = plan_.slots[id];
+    return slot == MemoryPlan::no_slot ? &graph_.values[id].constant : &std::as_const(slots)[slot];
+  };
+
+  std::vector<const Tensor*> arguments(most_inputs_);
+  std::vector<Tensor*> movable(most_inputs_);
+  std::vector<Tensor> results(most_outputs_);
+  for (std::size_t n = 0; n < graph_.nodes.size(); ++n) {
+    const Node& node = graph_.nodes[n];
+    const std::size_t count = node.inputs.size();
+    for (std::size_t i = 0; i < count; ++i) {
+      arguments[i] = find(node.inputs[i]);
+      movable[i] = plan_.movable[n][i] ? &slots[plan_.slots[node.inputs[i]]] : nullptr;
+    }
+    const Call call({arguments.data(), count}, {movable.data(), count},
+                    {results.data(), node.outputs.size()});
+    trace != nullptr ? run_traced(node, call, *trace) : node.run(call);
+
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (results[i] && !optimize_) results[i] = ops::copy(results[i]);
+      slots[plan_.slots[id]] = std::move(results[i]);
+    }
+    for (const int slot : plan_.releases[n]) slots[slot].reset();
+  }
+
+  std::vector<Tensor> outputs;
+  outputs.reserve(graph_.outputs.size());
+  for (const ValueId id : graph_.outputs) outputs.push_back(*find(id));
+  return outputs;
+}
+
+}  // namespace anybf16::graph

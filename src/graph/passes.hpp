@@ -1,0 +1,20 @@
+// The passes, in the order in which they run. None changes a bit of any output.
+#pragma once
+
+#include "graph/graph.hpp"
+
+namespace anybf16::graph {
+
+/// Drops the nodes and the constants that no output depends on.
+void remove_dead_nodes(Graph& graph);
+
+/// Runs the nodes whose inputs are all constant, unless the result would take much more memory.
+void fold_constants(Graph& graph);
+
+/// Joins each elementwise node into the one elementwise node that reads it.
+void fuse_elementwise(Graph& graph);
+
+/// Replaces constant weights by the form that the current back end multiplies by fastest.
+void pack_weights(Graph& graph);
+
+}  // namespace anybf16::graph
