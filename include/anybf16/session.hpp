@@ -1,0 +1,79 @@
+// Running ONNX models.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "anybf16/device.hpp"
+#include "anybf16/tensor.hpp"
+#include "anybf16/trace.hpp"
+
+namespace anybf16 {
+
+/// A fixed extent, or the name of a free one. The name may be empty.
+using Extent = std::variant<std::int64_t, std::string>;
+
+/// An input or output, as the model declares it.
+struct TensorInfo {
+  std::string name;
+  DType dtype;
+  std::optional<std::vector<Extent>> shape;
+
+  bool allows(const Dims& actual) const;
+};
+
+/// The type and shape, like "bfloat16[batch,3,32,32]".
+std::string to_string(const TensorInfo& info);
+
+struct SessionOptions {
+  std::string device = "cpu";
+  /// Follows set_num_threads if not given.
+  std::optional<int> threads = {};
+  /// Rules out hardware whose order of additions is its own. The CPU has none, so it is always
+  /// reproducible.
+  bool reproducible = false;
+  /// Turning this off changes speed and memory, but no bit of any output.
+  bool optimize = true;
+};
+
+using Feeds = std::map<std::string, Tensor, std::less<>>;
+
+/// A loaded model. Copies share it, and any number of threads may run it at once.
+class InferenceSession {
+ public:
+  /// The weights may stay mapped, so the files must not change while the session lives.
+  explicit InferenceSession(const std::filesystem::path& model, const SessionOptions& options = {});
+
+  /// From a serialised ModelProto without external data.
+  static InferenceSession from_bytes(std::string model, const SessionOptions& options = {});
+
+  /// The inputs that every run needs. An input that has a default may be fed too.
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  const Device& device() const;
+
+  /// The most threads that a run would use now.
+  int threads() const;
+
+  /// Returns every output, row-major and in memory of its own. Appends each node to `trace`.
+  std::vector<Tensor> run(const Feeds& feeds, Trace* trace = nullptr) const;
+
+ private:
+  struct State;
+  explicit InferenceSession(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+/// Each ONNX operator that can run, with the first opset from which it does.
+std::map<std::string, int> supported_operators();
+
+}  // namespace anybf16

@@ -1,0 +1,24 @@
+// Tensors in files.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "anybf16/tensor.hpp"
+
+namespace anybf16 {
+
+struct NamedTensor {
+  std::string name;  ///< Empty if the file gives none.
+  Tensor tensor;
+};
+
+/// Reads a .pb (ONNX TensorProto), .npy or .safetensors file. From a .safetensors file with several
+/// tensors it takes the one called `name`. The result may map the file.
+NamedTensor load_tensor(const std::filesystem::path& path, std::string_view name = {});
+
+/// Writes an ONNX TensorProto. The file appears whole or not at all.
+void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor);
+
+}  // namespace anybf16

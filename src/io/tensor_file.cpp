@@ -1,0 +1,49 @@
+#include "anybf16/tensor_file.hpp"
+
+#include "core/check.hpp"
+#include "io/formats.hpp"
+#include "io/proto_file.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16 {
+namespace {
+
+NamedTensor read_pb(const std::filesystem::path& path) {
+  io::ProtoFile file(path);
+  onnx::TensorProto proto;
+  require(file.parse(proto) && proto.has_data_type(),
+          "this is not an ONNX tensor, or it is cut short");
+  return {proto.name(), file.tensor(proto)};
+}
+
+}  // namespace
+
+NamedTensor load_tensor(const std::filesystem::path& path, std::string_view name) {
+  return with_context([&] { return quote(path.string()); },
+                      [&]() -> NamedTensor {
+                        const std::filesystem::path kind = path.extension();
+                        if (kind == ".pb") return read_pb(path);
+                        if (kind == ".npy") return {{}, io::read_npy(io::Contents::map(path))};
+                        if (kind == ".safetensors")
+                          return io::read_safetensors(io::Contents::map(path), name);
+                        fail("a tensor file must end in .pb, .npy or .safetensors");
+                      });
+}
+
+void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor) {
+  with_context([&] { return quote(path.string()); },
+               [&] {
+                 const Tensor values = ops::contiguous(tensor.tensor);
+                 onnx::TensorProto proto;
+                 proto.set_name(tensor.name);
+                 proto.set_data_type(io::dtype_to_onnx(values.dtype()));
+                 proto.mutable_dims()->Add(values.shape().begin(), values.shape().end());
+                 proto.set_raw_data(values.data<char>(), values.bytes());
+                 std::string bytes;
+                 require(proto.SerializeToString(&bytes),
+                         "{} is past the 2 GB that a .pb file can hold", values);
+                 io::write_file(path, bytes);
+               });
+}
+
+}  // namespace anybf16

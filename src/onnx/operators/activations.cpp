@@ -1,0 +1,127 @@
+// Activation functions, softmax among them.
+#include <cstdint>
+
+#include "onnx/operators.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/reduce.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+/// For a formula of several steps: it works in f32 or f64, where its attributes keep their
+/// precision, and the result is rounded once.
+template <class Formula>
+void compound(Builder& n, const Formula& formula) {
+  n.elementwise([&](Expr x) {
+    return cast(formula(is_float(x.dtype()) ? widen(x) : cast(x, DType::f64)), x.dtype());
+  });
+}
+
+Expr clamp_to_unit(Expr x) { return minimum(maximum(x, 0.0), 1.0); }
+
+void leaky_relu(Builder& n) {
+  compound(n, [&](Expr x) { return select(x < 0.0, x * n.real("alpha"), x); });
+}
+
+void elu(Builder& n) {
+  compound(n, [&](Expr x) { return select(x < 0.0, expm1(x) * n.real("alpha"), x); });
+}
+
+void selu(Builder& n) {
+  compound(
+      n, [&](Expr x) { return select(x > 0.0, x, expm1(x) * n.real("alpha")) * n.real("gamma"); });
+}
+
+void celu(Builder& n) {
+  const double alpha = n.real("alpha");
+  compound(n, [&](Expr x) { return maximum(x, 0.0) + minimum(expm1(x / alpha) * alpha, 0.0); });
+}
+
+void thresholded_relu(Builder& n) {
+  compound(n, [&](Expr x) { return select(x > n.real("alpha"), x, x.constant(0)); });
+}
+
+void shrink(Builder& n) {
+  compound(n, [&](Expr x) {
+    const Expr upper = select(x > n.real("lambd"), x - n.real("bias"), x.constant(0));
+    return select(x < -n.real("lambd"), x + n.real("bias"), upper);
+  });
+}
+
+void hard_sigmoid(Builder& n) {
+  compound(n, [&](Expr x) { return clamp_to_unit(x * n.real("alpha") + n.real("beta")); });
+}
+
+void hard_swish(Builder& n) {
+  compound(n, [](Expr x) { return x * clamp_to_unit((x + 3.0) / 6.0); });
+}
+
+void swish(Builder& n) {
+  const double alpha = n.real("alpha");
+  if (alpha == 1) return n.elementwise([](Expr x) { return silu(x); });
+  compound(n, [&](Expr x) { return x * sigmoid(x * alpha); });
+}
+
+void gelu(Builder& n) {
+  const Op op = n.choice("approximate", {"none", "tanh"}) == 0 ? Op::gelu : Op::gelu_tanh;
+  n.elementwise([&](Expr x) { return apply(op, {x}); });
+}
+
+void prelu(Builder& n) {
+  n.elementwise([](Expr x, Expr slope) { return select(x < 0.0, x * slope, x); });
+}
+
+/// Before opset 13, these operators take the axis and all later ones together.
+template <class Along>
+void along_axis(Builder& n, Along along) {
+  n.compute([along, axis = n.integer("axis"), flat = n.version() < 13](const Call& in) {
+    if (!flat) return along(in[0], axis);
+    return ops::reshape(along(ops::flatten(in[0], in[0].resolve(axis)), 1), in[0].shape());
+  });
+}
+
+template <ops::SoftmaxForm form>
+void softmax(Builder& n) {
+  along_axis(n, [](const Tensor& x, std::int64_t axis) { return ops::softmax(x, axis, form); });
+}
+
+void hardmax(Builder& n) {
+  along_axis(n, [](const Tensor& x, std::int64_t axis) {
+    if (x.size() == 0) return x;
+    const Tensor best = ops::arg_best(x.move_axis(axis, -1), {-1}, true, true);
+    const auto one_hot = [&](Expr a, Expr b) { return cast(a == b, x.dtype()); };
+    return ops::map(one_hot, best, ops::arange(x.shape(axis))).move_axis(-1, axis);
+  });
+}
+
+}  // namespace
+
+Operators activation_operators() {
+  static constexpr Operator rows[] = {
+      {"Celu", 12, celu},
+      {"Elu", 6, elu},
+      {"Gelu", 20, gelu},
+      {"HardSigmoid", 6, hard_sigmoid},
+      {"HardSwish", 14, hard_swish},
+      {"Hardmax", 1, hardmax},
+      {"LeakyRelu", 6, leaky_relu},
+      {"LogSoftmax", 1, softmax<ops::SoftmaxForm::log>},
+      {"Mish", 18, [](Builder& n) { compound(n, [](Expr x) { return x * tanh(softplus(x)); }); }},
+      {"PRelu", 7, prelu},
+      {"Relu", 6, [](Builder& n) { n.elementwise([](Expr x) { return maximum(x, 0.0); }); }},
+      {"Selu", 6, selu},
+      {"Shrink", 9, shrink},
+      {"Sigmoid", 6, [](Builder& n) { n.elementwise([](Expr x) { return sigmoid(x); }); }},
+      {"Softmax", 1, softmax<ops::SoftmaxForm::plain>},
+      {"Softplus", 1, [](Builder& n) { n.elementwise([](Expr x) { return softplus(x); }); }},
+      {"Softsign", 1, [](Builder& n) { compound(n, [](Expr x) { return x / (abs(x) + 1.0); }); }},
+      {"Swish", 24, swish},
+      {"ThresholdedRelu", 10, thresholded_relu},
+  };
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import

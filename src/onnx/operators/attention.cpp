@@ -1,0 +1,74 @@
+// Attention.
+#include <array>
+#include <limits>
+
+#include "onnx/operators.hpp"
+#include "ops/attention.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+/// [batch, sequence, heads * size] as [batch, heads, sequence, size].
+Tensor split_heads(const Tensor& x, std::int64_t heads) {
+  if (x.rank() != 3) return x;
+  require(heads > 0 && x.shape(2) % heads == 0, "{} does not split into {} heads", x, heads);
+  return ops::reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads}).move_axis(2, 1);
+}
+
+Tensor after_past(const Tensor& past, const Tensor& x) {
+  return past ? ops::concat(std::array{&past, &x}, 2) : x;
+}
+
+/// A mask that stops short hides the keys past its end.
+Tensor extend_mask(const Tensor& mask, std::int64_t keys) {
+  // An extent of 1 broadcasts.
+  if (!mask || mask.rank() == 0 || mask.shape(-1) == 1 || mask.shape(-1) >= keys) return mask;
+  const Dims before = Dims::filled(mask.rank(), 0);
+  Dims after = before;
+  after.back() = keys - mask.shape(-1);
+  const double hidden =
+      mask.dtype() == DType::boolean ? 0 : -std::numeric_limits<double>::infinity();
+  return ops::pad(mask, before, after, ops::PadMode::constant, ops::scalar(hidden, mask.dtype()));
+}
+
+void attention(Builder& n) {
+  ops::AttentionOptions fixed;
+  fixed.scale = n.find<double>("scale");
+  fixed.softcap = n.real("softcap");
+  const std::int64_t stage = n.integer("qk_matmul_output_mode");
+  require(stage >= 0 && stage <= 3, "qk_matmul_output_mode {} is not known", stage);
+  if (n.wants_output(3)) fixed.wanted_scores = static_cast<ops::ScoreStage>(stage);
+  require(n.has_input(4) == n.has_input(5), "past_key and past_value must be given together");
+
+  const auto function = [fixed, causal = n.flag("is_causal"),
+                         query_heads = n.find<std::int64_t>("q_num_heads").value_or(0),
+                         key_heads =
+                             n.find<std::int64_t>("kv_num_heads").value_or(0)](const Call& in) {
+    const Tensor keys = after_past(in[4], split_heads(in[1], key_heads));
+    const Tensor values = after_past(in[5], split_heads(in[2], key_heads));
+    ops::AttentionOptions options = fixed;
+    options.mask = extend_mask(in[3], keys.shape(2));
+    options.key_counts = in[6];
+    if (causal) options.causal_offset = in[4] ? in[4].shape(2) : 0;
+    const ops::Attended result =
+        ops::attention(split_heads(in[0], query_heads), keys, values, options);
+    in.set_output(1, keys);
+    in.set_output(2, values);
+    in.set_output(3, result.scores);
+    if (in[0].rank() == 4) return result.values;
+    const Dims& s = result.values.shape();
+    return ops::reshape(result.values.move_axis(1, 2), {s[0], s[2], s[1] * s[3]});
+  };
+  n.compute({n.dtype(), n.dtype(1), n.dtype(2), n.dtype()}, function);
+}
+
+}  // namespace
+
+Operators attention_operators() {
+  static constexpr Operator rows[] = {{"Attention", 23, attention}};
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import

@@ -1,0 +1,205 @@
+// Operators that run subgraphs.
+#include <algorithm>
+#include <limits>
+#include <ranges>
+#include <utility>
+#include <vector>
+
+#include "onnx/operators.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+/// `count` of the call's inputs, from `first` on.
+Tensors some_inputs(const Call& in, std::size_t first, std::size_t count) {
+  Tensors tensors;
+  for (std::size_t i = first; i < first + count; ++i) tensors.push_back(in.take(i));
+  return tensors;
+}
+
+template <class T>
+std::vector<T> joined(std::vector<T> a, const std::vector<T>& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+std::vector<DType> input_types(const Builder& n, std::size_t first) {
+  std::vector<DType> types;
+  for (std::size_t i = first; i < n.inputs().size(); ++i) types.push_back(n.dtype(i));
+  return types;
+}
+
+Tensor deliver(const Call& in, Tensors results) {
+  for (std::size_t i = 1; i < results.size(); ++i) in.set_output(i, std::move(results[i]));
+  return results[0];
+}
+
+void if_then_else(Builder& n) {
+  const Subgraph yes = n.subgraph("then_branch", {});
+  const Subgraph no = n.subgraph("else_branch", {});
+  require(yes.output_types == no.output_types && !yes.output_types.empty(),
+          "the branches differ in the number or the types of their outputs");
+  const auto function = [yes, no](const Call& in) {
+    const bool condition = ops::to_double(in[0]) != 0;
+    const Subgraph& branch = condition ? yes : no;
+    const std::size_t first = condition ? 1 : 1 + yes.captured.size();
+    return deliver(in, branch.executor->run(some_inputs(in, first, branch.captured.size())));
+  };
+  n.set_outputs(
+      n.call(joined(joined(n.inputs(), yes.captured), no.captured), yes.output_types, function));
+}
+
+/// What Loop and Scan share: state that each step replaces, and outputs that each step adds to.
+class Iteration {
+ public:
+  /// The body's outputs are the new state, and then the ones to collect.
+  Iteration(const Subgraph& body, Tensors state, Tensors captured)
+      : body_(body),
+        state_(std::move(state)),
+        captured_(std::move(captured)),
+        collected_(body.output_types.size() - state_.size()) {}
+
+  const Tensors& state() const { return state_; }
+
+  /// The body's inputs are `before`, the state, and `after`.
+  void step(const Tensors& before, const Tensors& after) {
+    const std::size_t count = state_.size();
+    Tensors inputs = joined(joined(joined(before, state_), after), captured_);
+    state_.clear();
+    state_ = body_.executor->run(std::move(inputs));
+    for (std::size_t i = 0; i < collected_.size(); ++i)
+      collected_[i].push_back(state_[count + i].unsqueeze(0));
+    state_.resize(count);
+  }
+
+  /// The last state, and then each collected output with the steps along its axis 0.
+  Tensors finish() {
+    Tensors results = state_;
+    for (const Tensors& steps : collected_) {
+      std::vector<const Tensor*> parts;
+      for (const Tensor& part : steps) parts.push_back(&part);
+      results.push_back(parts.empty() ? Tensor::empty(body_.output_types[results.size()], {0})
+                                      : ops::concat(parts, 0));
+    }
+    return results;
+  }
+
+ private:
+  const Subgraph& body_;
+  Tensors state_;
+  Tensors captured_;
+  std::vector<Tensors> collected_;
+};
+
+void require_state(const Subgraph& body, const std::vector<DType>& state) {
+  require(body.output_types.size() >= state.size() &&
+              std::ranges::equal(state, body.output_types | std::views::take(state.size())),
+          "the body's first outputs must have the types of the state that it takes");
+}
+
+void loop(Builder& n) {
+  // The condition is the first part of the state.
+  const std::vector<DType> state_types = joined({DType::boolean}, input_types(n, 2));
+  const Subgraph body = n.subgraph("body", joined({DType::i64}, state_types));
+  require_state(body, state_types);
+  require(body.output_types.size() > 1, "the body has no output but its condition");
+  const auto function = [body, carried = state_types.size() - 1](const Call& in) {
+    const std::int64_t limit =
+        in[0] ? ops::to_int(in[0]) : std::numeric_limits<std::int64_t>::max();
+    Iteration iteration(
+        body, joined({in[1] ? in[1] : ops::scalar(1, DType::boolean)}, some_inputs(in, 2, carried)),
+        some_inputs(in, 2 + carried, body.captured.size()));
+    // Without a first condition the body's is ignored, unless nothing else would end the loop.
+    const bool heeds_condition = in[1] || !in[0];
+    for (std::int64_t i = 0;
+         i < limit && (!heeds_condition || ops::to_double(iteration.state()[0]) != 0); ++i) {
+      iteration.step({ops::from_ints(Dims{i}).at(0, 0)}, {});
+    }
+    const Tensors results = iteration.finish();
+    return deliver(in, {results.begin() + 1, results.end()});
+  };
+  Values inputs = n.inputs();
+  inputs.resize(std::max<std::size_t>(inputs.size(), 2), no_value);
+  n.set_outputs(n.call(joined(inputs, body.captured),
+                       std::vector(body.output_types.begin() + 1, body.output_types.end()),
+                       function));
+}
+
+/// The axis and the direction of each scanned input or output.
+class ScanAxes {
+ public:
+  ScanAxes(const Builder& n, const std::string& side, std::size_t count)
+      : axes_(list(n, "scan_" + side + "_axes", count)),
+        reversed_(list(n, "scan_" + side + "_directions", count)) {}
+
+  Tensor to_front(const Tensor& x, std::size_t i) const {
+    return oriented(x.move_axis(axes_[i], 0), i);
+  }
+  Tensor from_front(const Tensor& x, std::size_t i) const {
+    return oriented(x, i).move_axis(0, axes_[i]);
+  }
+
+ private:
+  static std::vector<std::int64_t> list(const Builder& n, const std::string& name,
+                                        std::size_t count) {
+    const auto given = n.find<Tensor>(name);
+    require(!given || std::cmp_equal(given->size(), count), "attribute {} must have {} entries",
+            quote(name), count);
+    return given ? ops::to_ints(*given) : std::vector<std::int64_t>(count);
+  }
+
+  Tensor oriented(const Tensor& x, std::size_t i) const {
+    return reversed_[i] != 0 ? x.flip(0) : x;
+  }
+
+  std::vector<std::int64_t> axes_;
+  std::vector<std::int64_t> reversed_;
+};
+
+void scan(Builder& n) {
+  std::vector<DType> types = input_types(n, 0);
+  const auto scanned = static_cast<std::size_t>(n.integer("num_scan_inputs"));
+  require(scanned >= 1 && scanned <= types.size(), "num_scan_inputs does not suit the inputs");
+  const std::size_t carried = types.size() - scanned;
+  const Subgraph body = n.subgraph("body", types);
+  types.resize(carried);
+  require_state(body, types);
+  require(!body.output_types.empty(), "the body has no output");
+
+  const auto function =
+      [=, input_axes = ScanAxes(n, "input", scanned),
+       output_axes = ScanAxes(n, "output", body.output_types.size() - carried)](const Call& in) {
+        Tensors sequences;
+        for (std::size_t i = 0; i < scanned; ++i) {
+          sequences.push_back(input_axes.to_front(in[carried + i], i));
+          require(sequences[i].shape(0) == sequences[0].shape(0),
+                  "the scanned inputs differ in length");
+        }
+        Iteration iteration(body, some_inputs(in, 0, carried),
+                            some_inputs(in, carried + scanned, body.captured.size()));
+        for (std::int64_t step = 0; step < sequences[0].shape(0); ++step) {
+          Tensors elements;
+          for (const Tensor& sequence : sequences) elements.push_back(sequence.at(0, step));
+          iteration.step({}, elements);
+        }
+        Tensors results = iteration.finish();
+        for (std::size_t i = carried; i < results.size(); ++i)
+          results[i] = output_axes.from_front(results[i], i - carried);
+        return deliver(in, results);
+      };
+  n.set_outputs(n.call(joined(n.inputs(), body.captured), body.output_types, function));
+}
+
+}  // namespace
+
+Operators control_flow_operators() {
+  static constexpr Operator rows[] = {
+      {"If", 1, if_then_else}, {"Loop", 1, loop}, {"Scan", 9, scan}};
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import

@@ -1,0 +1,76 @@
+// Operators that make a tensor from attributes or a few numbers.
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/operators.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+void constant(Builder& n) {
+  for (const char* name : {"value", "value_float", "value_floats", "value_int", "value_ints"}) {
+    if (const auto value = n.find<Tensor>(name)) return n.set_output(n.constant(*value));
+  }
+  fail("only dense numbers are supported");
+}
+
+void constant_of_shape(Builder& n) {
+  const Tensor value =
+      ops::reshape(n.find<Tensor>("value").value_or(ops::scalar(0, DType::f32)), {});
+  n.compute(value.dtype(),
+            [value](const Call& in) { return value.broadcast_to(ops::to_dims(in[0])); });
+}
+
+std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& delta) {
+  require(ops::to_double(delta) != 0, "the delta must not be zero");
+  double length =
+      std::ceil((ops::to_double(limit) - ops::to_double(start)) / ops::to_double(delta));
+  if (is_integer(start.dtype())) {  // A double would lose the low bits of large ends.
+    const __int128 distance = __int128{ops::to_int(limit)} - ops::to_int(start);
+    const std::int64_t step = ops::to_int(delta);
+    const __int128 steps = (distance + step + (step > 0 ? -1 : 1)) / step;
+    length = static_cast<double>(steps);
+  }
+  require(length < 0x1p53, "the range has too many elements");
+  return static_cast<std::int64_t>(std::max(length, 0.0));
+}
+
+/// Each element is found from its index and rounded once: adding the delta again and again would
+/// stall.
+void range(Builder& n) {
+  n.compute([](const Call& in) {
+    const DType dtype = in[0].dtype();
+    const DType working = is_float(dtype) ? DType::f64 : DType::i64;
+    const auto element = [&](Expr i, Expr start, Expr delta) {
+      return cast(cast(start, working) + cast(i, working) * cast(delta, working), dtype);
+    };
+    return ops::map(element, ops::arange(range_length(in[0], in[1], in[2])),
+                    ops::reshape(in[0], {}), ops::reshape(in[2], {}));
+  });
+}
+
+void eye_like(Builder& n) {
+  const DType dtype = n.element_type("dtype").value_or(n.dtype());
+  n.compute(dtype, [dtype, k = static_cast<double>(n.integer("k"))](const Call& in) {
+    require(in[0].rank() == 2, "expected a matrix, got {}", in[0]);
+    return ops::map([&](Expr row, Expr column) { return cast(column - row == k, dtype); },
+                    ops::arange(in[0].shape(0)).unsqueeze(1), ops::arange(in[0].shape(1)));
+  });
+}
+
+}  // namespace
+
+Operators generator_operators() {
+  static constexpr Operator rows[] = {
+      {"Constant", 1, constant},
+      {"ConstantOfShape", 9, constant_of_shape},
+      {"EyeLike", 9, eye_like},
+      {"Range", 11, range},
+  };
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import

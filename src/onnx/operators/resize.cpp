@@ -1,0 +1,232 @@
+// Resize, one axis at a time: each new element is a weighted sum of a few gathered ones.
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+
+#include "core/shapes.hpp"
+#include "onnx/operators.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/indexing.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+enum class Mode { nearest, linear, cubic };
+enum class Nearest { round_prefer_floor, round_prefer_ceil, floor, ceil };
+enum class Policy { stretch, not_larger, not_smaller };
+enum class Transform {
+  half_pixel,
+  half_pixel_symmetric,
+  pytorch_half_pixel,
+  align_corners,
+  asymmetric,
+  tf_half_pixel_for_nn,
+  tf_crop_and_resize
+};
+
+struct Settings {
+  Mode mode;
+  Nearest nearest = Nearest::floor;
+  Transform transform = Transform::asymmetric;
+  Policy policy = Policy::stretch;
+  double cubic_a = 0;
+  bool exclude_outside = false;
+  bool antialias = false;
+  double extrapolation = 0;
+  std::optional<Dims> axes = {};
+};
+
+struct Axis {
+  int index;
+  std::int64_t old_extent;
+  std::int64_t new_extent;
+  double scale;
+  double roi_start = 0;
+  double roi_end = 1;
+};
+
+/// The old coordinate of new element `i`.
+double source_of(const Settings& s, const Axis& axis, std::int64_t i) {
+  const auto x = static_cast<double>(i);
+  const auto old_extent = static_cast<double>(axis.old_extent);
+  const double exact_extent = axis.scale * old_extent;
+  const double centred = (x + 0.5) / axis.scale - 0.5;
+  const double along = exact_extent == 1 ? 0 : x * (old_extent - 1) / (exact_extent - 1);
+  switch (s.transform) {
+    case Transform::half_pixel: return centred;
+    case Transform::half_pixel_symmetric:
+      return centred + old_extent / 2 * (1 - static_cast<double>(axis.new_extent) / exact_extent);
+    case Transform::pytorch_half_pixel: return axis.new_extent > 1 ? centred : 0;
+    case Transform::align_corners: return along;
+    case Transform::asymmetric: return x / axis.scale;
+    case Transform::tf_half_pixel_for_nn: return (x + 0.5) / axis.scale;
+    default:
+      return axis.roi_start * (old_extent - 1) +
+             (axis.roi_end - axis.roi_start) * (exact_extent == 1 ? (old_extent - 1) / 2 : along);
+  }
+}
+
+double nearest_to(Nearest rule, double x) {
+  switch (rule) {
+    case Nearest::round_prefer_floor: return std::ceil(x - 0.5);
+    case Nearest::round_prefer_ceil: return std::floor(x + 0.5);
+    case Nearest::floor: return std::floor(x);
+    default: return std::ceil(x);
+  }
+}
+
+/// The filter at distance `d`: a triangle, or Keys' cubic.
+double weight_at(const Settings& s, double d) {
+  const double a = s.cubic_a;
+  if (s.mode == Mode::linear) return std::max(1 - d, 0.0);
+  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
+}
+
+Tensor along(const Tensor& x, const Axis& axis, const Tensor& values) {
+  return ops::reshape(values, values.shape() + Dims::filled(x.rank() - 1 - axis.index, 1));
+}
+
+/// The elements at `coordinates`, which are whole numbers. The edges repeat outwards.
+Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates) {
+  for (double& c : coordinates) c = std::clamp(c, 0.0, static_cast<double>(axis.old_extent - 1));
+  return ops::gather(x, ops::convert(ops::from_doubles(coordinates), DType::i64), axis.index);
+}
+
+Tensor interpolate(const Settings& s, const Tensor& x, const Axis& axis,
+                   const std::vector<double>& sources) {
+  // Antialiasing stretches the filter by as much as the axis shrinks.
+  const double squeeze = s.antialias ? std::min(axis.scale, 1.0) : 1;
+  const auto reach =
+      static_cast<std::int64_t>(std::ceil((s.mode == Mode::linear ? 1 : 2) / squeeze));
+  const auto tap_of = [&](double source, std::int64_t tap) {
+    const double at = std::floor(source) + static_cast<double>(tap);
+    const bool excluded =
+        s.exclude_outside && (at < 0 || at >= static_cast<double>(axis.old_extent));
+    return std::pair{at, excluded ? 0 : weight_at(s, std::abs(at - source) * squeeze)};
+  };
+  std::vector<double> totals(sources.size());
+  for (std::int64_t tap = 1 - reach; tap <= reach; ++tap) {
+    for (std::size_t i = 0; i < sources.size(); ++i) totals[i] += tap_of(sources[i], tap).second;
+  }
+
+  const DType working = is_float(x.dtype()) && x.dtype() != DType::f64 ? DType::f32 : DType::f64;
+  Tensor sum = ops::scalar(0, working);
+  std::vector<double> coordinates(sources.size());
+  std::vector<double> weights(sources.size());
+  for (std::int64_t tap = 1 - reach; tap <= reach; ++tap) {
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      std::tie(coordinates[i], weights[i]) = tap_of(sources[i], tap);
+      weights[i] /= totals[i];
+    }
+    sum = ops::map([&](Expr v, Expr w,
+                       Expr so_far) { return fma(cast(v, working), cast(w, working), so_far); },
+                   sample(x, axis, coordinates), along(x, axis, ops::from_doubles(weights)), sum);
+  }
+  return sum;
+}
+
+std::vector<Axis> plan_axes(const Settings& s, const Tensor& x, const Tensor& roi,
+                            const Tensor& scales, const Tensor& sizes) {
+  const Dims indices = resolve_axes(s.axes.value_or(Dims::range(0, x.rank())), x.rank());
+  const bool by_size = sizes && sizes.size() > 0;
+  require(by_size || scales, "the scales or the sizes must be given");
+  const std::vector<double> given = ops::to_doubles(by_size ? sizes : scales);
+  require(std::ssize(given) == indices.size(), "there are {} scales or sizes for {} axes",
+          given.size(), indices.size());
+  std::vector<double> ratios = given;
+  for (int i = 0; i < indices.size() && by_size; ++i)
+    ratios[i] /= static_cast<double>(x.shape(indices[i]));
+  if (by_size && s.policy != Policy::stretch) {
+    std::ranges::fill(ratios, s.policy == Policy::not_larger ? std::ranges::min(ratios)
+                                                             : std::ranges::max(ratios));
+  }
+
+  std::vector<Axis> axes;
+  for (int i = 0; i < indices.size(); ++i) {
+    const std::int64_t extent = x.shape(indices[i]);
+    const double exact = extent > 0 ? ratios[i] * static_cast<double>(extent) : 0;
+    require(exact >= 0 && exact < 0x1p31 && (extent > 0 || !by_size || given[i] == 0),
+            "axis {} of {} cannot be resized by {}", indices[i], x, given[i]);
+    axes.push_back({static_cast<int>(indices[i]), extent,
+                    static_cast<std::int64_t>(by_size ? std::round(exact) : exact), ratios[i]});
+  }
+  if (s.transform == Transform::tf_crop_and_resize) {
+    require(roi && roi.size() == 2 * indices.size(), "the roi must have two numbers for each axis");
+    const std::vector<double> bounds = ops::to_doubles(roi);
+    for (int i = 0; i < indices.size(); ++i) {
+      axes[i].roi_start = bounds[i];
+      axes[i].roi_end = bounds[indices.size() + i];
+    }
+  }
+  return axes;
+}
+
+Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& axes) {
+  Tensor result = x;
+  std::vector<Tensor> outside;
+  for (const Axis& axis : axes) {
+    std::vector<double> sources(axis.new_extent);
+    bool unchanged = axis.new_extent == axis.old_extent;
+    for (std::int64_t i = 0; i < axis.new_extent; ++i) {
+      sources[i] = source_of(s, axis, i);
+      unchanged &= sources[i] == static_cast<double>(i);
+    }
+    if (unchanged) continue;
+    if (s.transform == Transform::tf_crop_and_resize) {
+      const auto is_outside = [&](Expr c) {
+        return (c < 0.0) | (c > static_cast<double>(axis.old_extent - 1));
+      };
+      outside.push_back(along(x, axis, ops::map(is_outside, ops::from_doubles(sources))));
+    }
+    if (s.mode == Mode::nearest || sources.empty()) {
+      for (double& source : sources) source = nearest_to(s.nearest, source);
+      result = sample(result, axis, sources);
+    } else {
+      result = interpolate(s, result, axis, sources);
+    }
+  }
+  for (const Tensor& mask : outside) {
+    result = ops::map([&](Expr v, Expr out) { return select(out, v.constant(s.extrapolation), v); },
+                      result, mask);
+  }
+  if (result.dtype() == x.dtype()) return result;
+  return ops::map([&](Expr v) { return cast(is_float(x.dtype()) ? v : rint(v), x.dtype()); },
+                  result);
+}
+
+/// Upsample, and Resize in opset 10, have only scales, as input 1.
+void resize(Builder& n) {
+  Settings s{n.choice<Mode>("mode", {"nearest", "linear", "cubic"})};
+  const bool modern = n.version() >= 11;
+  if (modern) {
+    s.nearest = n.choice<Nearest>("nearest_mode",
+                                  {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+    s.transform = n.choice<Transform>(
+        "coordinate_transformation_mode",
+        {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+         "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+    s.policy =
+        n.choice<Policy>("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+    s.cubic_a = n.real("cubic_coeff_a");
+    s.exclude_outside = n.flag("exclude_outside");
+    s.antialias = n.flag("antialias");
+    s.extrapolation = n.real("extrapolation_value");
+    s.axes = n.find<Dims>("axes");
+  }
+  n.attribute_as_input("scales", 1);
+  n.compute([s, modern](const Call& in) {
+    return resize_axes(s, in[0], plan_axes(s, in[0], in[1], in[modern ? 2 : 1], in[3]));
+  });
+}
+
+}  // namespace
+
+Operators resize_operators() {
+  static constexpr Operator rows[] = {{"Resize", 10, resize}, {"Upsample", 7, resize}};
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import
