@@ -1,0 +1,18 @@
+"""bfloat16 that works on any device, gives the right bits, and runs as fast as the device allows.
+
+Arrays go in and out without a copy: NumPy arrays (of ``ml_dtypes.bfloat16``) give NumPy arrays, and
+PyTorch tensors give tensors.
+"""
+
+import importlib
+from types import ModuleType
+
+from anybf16._core import *  # noqa: F403
+from anybf16._core import __version__ as __version__
+
+
+def __getattr__(name: str) -> ModuleType:
+    # The back end needs the onnx package, which nothing else does.
+    if name == "backend":
+        return importlib.import_module("anybf16.backend")
+    raise AttributeError(f"module 'anybf16' has no attribute {name!r}")

@@ -1,0 +1,46 @@
+// NumPy arrays and PyTorch tensors as Tensors, and back, without copies.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <vector>
+
+#include "anybf16/array.hpp"
+
+namespace anybf16::python {
+
+namespace nb = nanobind;
+
+/// Call once, before anything else here.
+void import_numpy();
+
+/// A NumPy dtype or anything that names one, or a PyTorch dtype.
+DType to_dtype(nb::handle dtype);
+
+/// The arrays of one call. It keeps what was read alive, and gives results in the library that the
+/// arguments came from.
+class Arrays {
+ public:
+  /// An array, or anything that numpy.asarray takes.
+  Tensor read(nb::handle value);
+
+  /// As `read`, but a Python number becomes bf16.
+  Tensor read_values(nb::handle value);
+
+  /// As `read`, but a Python or NumPy number stays a number.
+  Operand read_operand(nb::handle value);
+
+  /// An array to write to, or no tensor for None.
+  Tensor read_out(nb::handle value);
+
+  /// `tensor` must have its buffer to itself.
+  nb::object wrap(Tensor tensor) const;
+
+ private:
+  Tensor read_dlpack(nb::handle value);
+
+  std::vector<nb::object> kept_;
+  bool torch_ = false;
+};
+
+}  // namespace anybf16::python

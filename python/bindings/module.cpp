@@ -1,0 +1,74 @@
+#include "module.hpp"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "anybf16/bfloat16_text.hpp"
+#include "anybf16/device.hpp"
+#include "arrays.hpp"
+#include "core/check.hpp"
+
+namespace anybf16::python {
+namespace {
+
+using namespace nb::literals;
+
+void bind_devices(nb::module_& module) {
+  nb::class_<Device>(module, "Device", "A device, and how it handles bf16.")
+      .def_ro("name", &Device::name)
+      .def_ro("hardware", &Device::hardware)
+      .def_ro("instruction_set", &Device::instruction_set)
+      .def_ro("instruction_sets", &Device::instruction_sets)
+      .def_prop_ro("aspects",
+                   [](const Device& device) {
+                     nb::dict aspects;
+                     for (const auto& [name, value] : device.aspects.describe())
+                       aspects[nb::cast(name)] = value;
+                     return aspects;
+                   })
+      .def("__repr__", [](const Device& device) {
+        return fmt::format("<Device {}: {}, {}>", device.name, device.hardware,
+                           device.instruction_set);
+      });
+  module.def("devices", devices, "The devices that anybf16 can use.");
+  module.def("set_num_threads", set_num_threads, "threads"_a,
+             "Limit the threads of array functions, and of sessions without a limit of their own.");
+  module.def("get_num_threads", get_num_threads, "The limit that set_num_threads sets.");
+}
+
+void bind_text(nb::module_& module) {
+  module.def(
+      "parse",
+      [](std::string_view text) -> nb::object {
+        const bfloat16 value = parse(text);
+        return Arrays().wrap(Tensor::copy_of(&value, DType::bf16, {}))[nb::tuple()];
+      },
+      "text"_a, "The bfloat16 nearest to a number in text, rounded once.");
+  module.def(
+      "to_string",
+      [](nb::handle x) {
+        Arrays arrays;
+        const Tensor value = arrays.read_values(x);
+        require(value.size() == 1, "to_string: needs one number, not {}", value);
+        return to_string(*cast(value, DType::bf16).data<bfloat16>());
+      },
+      "x"_a, "The shortest text that parses back to the bfloat16 x.");
+}
+
+}  // namespace
+}  // namespace anybf16::python
+
+NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature.
+  using namespace anybf16::python;
+  import_numpy();
+  module.attr("__version__") = ANYBF16_VERSION;
+  const nb::exception<anybf16::Error> error(module, "Error");
+  error.attr("__module__") = "anybf16";
+  error.attr("__doc__") = "The base of every exception that anybf16 raises.";
+  bind_devices(module);
+  bind_text(module);
+  bind_functions(module);
+  bind_session(module);
+  bind_verify(module);
+}

@@ -1,0 +1,111 @@
+#include "anybf16/session.hpp"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "arrays.hpp"
+#include "core/check.hpp"
+#include "module.hpp"
+
+namespace anybf16::python {
+namespace {
+
+using namespace nb::literals;
+
+/// As onnxruntime spells it.
+std::string type_of(const TensorInfo& info) {
+  if (info.dtype == DType::f32) return "tensor(float)";
+  return info.dtype == DType::f64 ? "tensor(double)" : fmt::format("tensor({})", info.dtype);
+}
+
+nb::object shape_of(const TensorInfo& info) {
+  if (!info.shape) return nb::none();
+  nb::list shape;
+  for (const Extent& extent : *info.shape) {
+    std::visit(
+        [&](const auto& value) {
+          shape.append(extent == Extent("") ? nb::none() : nb::cast(value));
+        },
+        extent);
+  }
+  return shape;
+}
+
+void construct(InferenceSession* self, nb::handle model, std::string device,
+               std::optional<int> threads, bool reproducible, bool optimize) {
+  const SessionOptions options{std::move(device), threads, reproducible, optimize};
+  if (nb::bytes bytes; nb::try_cast(model, bytes)) {
+    const nb::gil_scoped_release release;
+    new (self)
+        InferenceSession(InferenceSession::from_bytes({bytes.c_str(), bytes.size()}, options));
+    return;
+  }
+  std::filesystem::path path;
+  require(nb::try_cast(model, path), "the model must be a path or bytes, not {}",
+          nb::inst_name(model).c_str());
+  const nb::gil_scoped_release release;
+  new (self) InferenceSession(path, options);
+}
+
+std::vector<std::size_t> output_positions(const std::vector<TensorInfo>& outputs,
+                                          const std::vector<std::string>& names) {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; names.empty() && i < outputs.size(); ++i) positions.push_back(i);
+  for (const std::string& name : names) {
+    positions.push_back(std::ranges::find(outputs, name, &TensorInfo::name) - outputs.begin());
+    require(positions.back() < outputs.size(), "the model has no output {}", quote(name));
+  }
+  return positions;
+}
+
+nb::list run(const InferenceSession& session, const std::optional<std::vector<std::string>>& names,
+             const std::map<std::string, nb::object>& input_feed) {
+  const auto positions =
+      output_positions(session.outputs(), names.value_or(std::vector<std::string>()));
+  Arrays arrays;
+  Feeds feeds;
+  for (const auto& [name, value] : input_feed) {
+    feeds.emplace(name, with_context([&] { return "input " + quote(name); },
+                                     [&] { return arrays.read(value); }));
+  }
+  std::vector<Tensor> outputs;
+  {
+    const nb::gil_scoped_release release;
+    outputs = session.run(feeds);
+  }
+  nb::list results;
+  for (const std::size_t position : positions) results.append(arrays.wrap(outputs[position]));
+  return results;
+}
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<TensorInfo>(module, "TensorInfo", "An input or output, as the model declares it.")
+      .def_ro("name", &TensorInfo::name)
+      .def_prop_ro("type", type_of, "Like 'tensor(bfloat16)'.")
+      .def_prop_ro("shape", shape_of, "Each extent is a number, a name or None.")
+      .def("__repr__", [](const TensorInfo& info) {
+        return fmt::format("<TensorInfo {}: {}>", quote(info.name), to_string(info));
+      });
+
+  nb::class_<InferenceSession>(module, "InferenceSession",
+                               "An ONNX model, loaded from a path or from bytes.")
+      .def("__init__", construct, "path"_a, "device"_a = "cpu", "threads"_a = nb::none(),
+           "reproducible"_a = false, "optimize"_a = true)
+      .def(
+          "run", run, "output_names"_a.none(), "input_feed"_a,
+          "The named outputs, or all for None, as arrays of the library that the inputs came from.")
+      .def("get_inputs", &InferenceSession::inputs)
+      .def("get_outputs", &InferenceSession::outputs);
+
+  module.def("supported_operators", supported_operators,
+             "Each ONNX operator that can run, with the first opset from which it does.");
+}
+
+}  // namespace anybf16::python

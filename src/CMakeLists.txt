@@ -1,0 +1,69 @@
+# The runtime's layers, each of which uses only those before it.
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX 1.22 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+
+anybf16_add_layer(core
+  SOURCES aspects.cpp check.cpp context.cpp element.cpp host_memory.cpp program.cpp shapes.cpp
+          tensor.cpp
+  USES anybf16_headers fmt::fmt
+  PRIVATE TBB::tbb)
+
+anybf16_add_layer(backends/cpu
+  SOURCES lane_kernels.cpp tile_kernels.cpp fold_kernels.cpp
+          backend.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
+          matmul.cpp normalize.cpp packed_weights.cpp plain_kernels.cpp pool.cpp product.cpp
+          product_streamed.cpp product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp
+          table_kernels.cpp target.cpp threads.cpp top_k.cpp
+  USES anybf16_core
+  PRIVATE anybf16_highway TBB::tbb)
+
+anybf16_add_layer(ops
+  SOURCES array.cpp attention.cpp destination.cpp devices.cpp einsum.cpp elementwise.cpp host.cpp
+          indexing.cpp matmul.cpp movement.cpp normalize.cpp reduce.cpp window.cpp
+  USES anybf16_core
+  PRIVATE anybf16_cpu)
+
+anybf16_add_layer(graph
+  SOURCES executor.cpp fold_constants.cpp fuse_elementwise.cpp graph.cpp memory_plan.cpp
+          pack_weights.cpp remove_dead_nodes.cpp
+  USES anybf16_ops)
+
+anybf16_add_layer(io
+  SOURCES file.cpp npy.cpp proto_file.cpp safetensors.cpp tensor_file.cpp
+  USES anybf16_ops ONNX::onnx_proto protobuf::libprotobuf
+  PRIVATE nlohmann_json::nlohmann_json)
+
+anybf16_add_layer(onnx
+  SOURCES builder.cpp functions.cpp model.cpp operators.cpp scope.cpp session.cpp signature.cpp
+          operators/activations.cpp operators/arithmetic.cpp operators/attention.cpp
+          operators/control_flow.cpp operators/generators.cpp operators/indexing.cpp
+          operators/matrix.cpp operators/movement.cpp operators/norms.cpp operators/reduce.cpp
+          operators/resize.cpp operators/views.cpp operators/window.cpp
+  USES anybf16_graph anybf16_io
+  PRIVATE ONNX::onnx)
+
+add_library(anybf16 SHARED)
+target_link_libraries(anybf16
+  PUBLIC anybf16_headers
+  PRIVATE anybf16_core anybf16_cpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx)
+target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+
+# For the tool, the bindings and the tests: the library, and the headers of its lower layers.
+add_library(anybf16_internals INTERFACE)
+target_link_libraries(anybf16_internals INTERFACE anybf16 anybf16_graph)
+
+anybf16_add_layer(cli
+  SOURCES devices.cpp main.cpp reports.cpp run.cpp verify.cpp
+  USES anybf16_internals anybf16_verify
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(cli/main.cpp PROPERTIES
+  COMPILE_DEFINITIONS ANYBF16_VERSION="${PROJECT_VERSION}")
+# Printing and parsing arguments gain nothing from the optimiser, which would triple their build time.
+target_compile_options(anybf16_cli PRIVATE -O1)
+
+add_executable(anybf16_tool)
+target_link_libraries(anybf16_tool PRIVATE anybf16_cli)
+set_target_properties(anybf16_tool PROPERTIES OUTPUT_NAME anybf16)
+install(TARGETS anybf16 anybf16_tool)

@@ -1,0 +1,40 @@
+// The subcommands. Each returns the exit status, and throws for bad input.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "anybf16/session.hpp"
+
+namespace anybf16::cli {
+
+enum ExitStatus { success = 0, check_failed = 1, bad_input = 2 };
+
+struct RunArguments {
+  std::filesystem::path model;
+  std::optional<std::filesystem::path> input_folder;
+  std::vector<std::string> input_files;  ///< Each is NAME=FILE.
+  std::optional<std::filesystem::path> output_folder;
+  std::optional<std::filesystem::path> expected_folder;
+  double tolerance = 0.03;
+  SessionOptions session;
+  bool explain = false;
+  bool profile = false;
+};
+
+ExitStatus run(const RunArguments& arguments);
+
+ExitStatus list_devices(bool json);
+
+struct VerifyArguments {
+  std::string device = "cpu";
+  std::vector<std::string> only;
+  bool full = false;
+  bool json = false;
+};
+
+ExitStatus verify_device(const VerifyArguments& arguments);
+
+}  // namespace anybf16::cli

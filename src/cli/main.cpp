@@ -1,0 +1,82 @@
+#include <fmt/base.h>
+
+#include <CLI/CLI.hpp>
+#include <exception>
+
+#include "cli/commands.hpp"
+
+namespace anybf16::cli {
+namespace {
+
+CLI::App* add_run(CLI::App& app, RunArguments& a) {
+  CLI::App* command = app.add_subcommand("run", "Run an ONNX model");
+  command->add_option("MODEL", a.model, "The .onnx file")->required()->type_name("");
+  command->add_option("--inputs", a.input_folder, "A folder with input_0.pb, input_1.pb, ...")
+      ->type_name("DIR");
+  command->add_option("--input", a.input_files, "One input, from a .pb, .npy or .safetensors file")
+      ->type_name("NAME=FILE")
+      ->allow_extra_args(false);
+  command->add_option("--output", a.output_folder, "Write output_0.pb, output_1.pb, ... here")
+      ->type_name("DIR");
+  command
+      ->add_option("--expect", a.expected_folder, "Compare with output_0.pb, output_1.pb, ... here")
+      ->type_name("DIR");
+  command->add_option("--tolerance", a.tolerance, "The relative L2 error that --expect allows")
+      ->type_name("X")
+      ->capture_default_str();
+  command->add_option("--device", a.session.device, "One of those in `anybf16 devices`")
+      ->type_name("D")
+      ->capture_default_str();
+  command->add_option("--threads", a.session.threads, "The most threads to use [all cores]")
+      ->type_name("N");
+  command->add_flag("--reproducible", a.session.reproducible, "Give the same bits on every device");
+  command->add_flag("--explain", a.explain, "Show the kernels chosen for each node, and why");
+  command->add_flag("--profile", a.profile, "Run repeatedly, and show where the time goes");
+  return command;
+}
+
+CLI::App* add_verify(CLI::App& app, VerifyArguments& a) {
+  CLI::App* command = app.add_subcommand("verify", "Compare a device's bf16 functions with MPFR");
+  command->add_option("--device", a.device, "One of those in `anybf16 devices`")
+      ->type_name("D")
+      ->capture_default_str();
+  command->add_option("--only", a.only, "Just these functions or checks")->type_name("NAME");
+  command->add_flag("--full", a.full, "Try all 2^32 pairs and float32 values; takes minutes");
+  command->add_flag("--json", a.json, "Print JSON");
+  return command;
+}
+
+ExitStatus dispatch(int argc, char** argv) {
+  CLI::App app("bfloat16 that works on any device and gives the right bits", "anybf16");
+  app.set_version_flag("--version", "anybf16 " ANYBF16_VERSION);
+  app.require_subcommand(1);
+
+  RunArguments run_arguments;
+  const CLI::App* run_command = add_run(app, run_arguments);
+  bool json = false;
+  app.add_subcommand("devices", "List the devices and how each handles bf16")
+      ->add_flag("--json", json, "Print JSON");
+  VerifyArguments verify_arguments;
+  const CLI::App* verify_command = add_verify(app, verify_arguments);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? success : bad_input;
+  }
+  if (run_command->parsed()) return run(run_arguments);
+  if (verify_command->parsed()) return verify_device(verify_arguments);
+  return list_devices(json);
+}
+
+}  // namespace
+}  // namespace anybf16::cli
+
+int main(int argc, char** argv) {
+  try {
+    return anybf16::cli::dispatch(argc, argv);
+  } catch (const std::exception& error) {
+    fmt::println(stderr, "anybf16: {}", error.what());
+    return anybf16::cli::bad_input;
+  }
+}
