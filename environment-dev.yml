@@ -12,6 +12,14 @@ dependencies:
   - gtest
   - pytest
   - clang-tools 22.*
+  - clang 22.*
+  - llvmdev 22.*
+  - lld 22.*
+  - lit
+  - spirv-tools
+  - ocl-icd
+  - opencl-headers
+  - intel-opencl-rt
   - ruff
   - mypy
   - mpmath
