@@ -10,7 +10,7 @@ DEVICE_FLAGS := -std=c++20 -O2 -DNDEBUG -Wall -Wextra -Iinclude
 
 SYCL_ENV := $(CURDIR)/.conda-sycl
 SYCL_CXX := $(SYCL_ENV)/bin/icpx
-IN_SYCL_ENV := $(CONDA) run -p $(SYCL_ENV)
+IN_SYCL_ENV := "$(CONDA)" run -p $(SYCL_ENV)
 
 AARCH64_ENV := $(CURDIR)/.conda-aarch64
 AARCH64_CXX := $(AARCH64_ENV)/bin/aarch64-conda-linux-gnu-g++
@@ -23,7 +23,7 @@ test-sycl: build $(PORTABLE)/sycl
 	$(CONFORMANCE) "OCL_ICD_VENDORS=$(SYCL_ENV)/etc/OpenCL/vendors $(PORTABLE)/sycl"
 
 $(SYCL_CXX):
-	$(CONDA) create -y -p $(SYCL_ENV) --override-channels -c conda-forge dpcpp_linux-64 intel-opencl-rt
+	"$(CONDA)" create -y -p $(SYCL_ENV) --override-channels -c conda-forge dpcpp_linux-64 intel-opencl-rt
 
 # icpx's default is fast math, which would undo the exact sums and products.
 $(PORTABLE)/sycl: $(DEVICES)/sycl_device.cpp $(DEVICE_HEADERS) | $(SYCL_CXX) $(PORTABLE)
@@ -38,7 +38,7 @@ test-aarch64: build $(addprefix $(PORTABLE)/,$(AARCH64_DEVICES))
 	  "qemu-aarch64 -cpu $(cpu) $(PORTABLE)/aarch64_highway NEON_WITHOUT_AES")
 
 $(AARCH64_CXX):
-	$(CONDA) create -y -p $(AARCH64_ENV) --override-channels -c conda-forge gxx_linux-aarch64
+	"$(CONDA)" create -y -p $(AARCH64_ENV) --override-channels -c conda-forge gxx_linux-aarch64
 
 $(PORTABLE)/aarch64_header $(PORTABLE)/aarch64_flushing: $(DEVICES)/header_device.cpp
 $(PORTABLE)/aarch64_highway: $(DEVICES)/highway_device.cpp src/backends/cpu/lanes-inl.h

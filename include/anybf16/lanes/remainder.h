@@ -54,7 +54,7 @@ ANYBF16_LANE_LARGE f32 remainder_f32(f32 a, f32 b) {
 // A quotient of bf16 values is a multiple of 1/2, or at least 2^-10 away from any but 0. While it
 // is below 2^12, rounding it to f32 moves it by less, so one division finds the right integer.
 ANYBF16_LANE mask needs_long_division(f32 a, f32 b) {
-  return !(is_moderate(a) && is_moderate(b) && abs_f32(a) < abs_f32(b) * 0x1p12f);
+  return !is_moderate(a) || !is_moderate(b) || abs_f32(a) >= abs_f32(b) * 0x1p12f;
 }
 
 // Working on magnitudes gives a zero result the sign of a.
