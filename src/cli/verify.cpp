@@ -55,7 +55,9 @@ void compute(const verify::Check& check, const verify::Batch& batch) {
 std::vector<verify::Check> select_checks(const std::vector<std::string>& only) {
   std::vector<verify::Check> selected;
   const auto is_called = [](const verify::Check& check, const std::string& name) {
-    return check.name == name || check.function == name || check.name.starts_with(name + "_");
+    // "frexp" stands for both of its results.
+    return check.name == name || check.function == name || check.name == name + "_fraction" ||
+           check.name == name + "_exponent";
   };
   for (const std::string& name : only) {
     require(std::ranges::any_of(verify::checks(),

@@ -13,14 +13,11 @@ Operators composite_operators() {
   static constexpr Operator rows[] = {
       {"AffineGrid", 20, nullptr},
       {"BlackmanWindow", 17, nullptr},
-      {"CausalConvWithState", 27, nullptr},
       {"CenterCropPad", 18, nullptr},
       {"HammingWindow", 17, nullptr},
       {"HannWindow", 17, nullptr},
       {"LinearAttention", 27, nullptr},
-      {"MeanVarianceNormalization", 9, nullptr},
       {"NegativeLogLikelihoodLoss", 12, nullptr},
-      {"RotaryEmbedding", 23, nullptr},
       {"SoftmaxCrossEntropyLoss", 12, nullptr},
   };
   return rows;

@@ -1,5 +1,7 @@
 // Activation functions, softmax among them.
+#include <algorithm>
 #include <cstdint>
+#include <random>
 
 #include "onnx/operators.hpp"
 #include "ops/elementwise.hpp"
@@ -97,11 +99,43 @@ void hardmax(Builder& n) {
   });
 }
 
+/// Which elements training keeps. The numbers are NumPy's, as in ONNX's reference, and follow from
+/// the seed alone, so that a model's result stays a function of its inputs.
+Tensor dropout_mask(const Dims& shape, double ratio, std::uint32_t seed) {
+  Tensor mask = Tensor::empty(DType::boolean, shape);
+  std::mt19937 random(seed);
+  std::generate_n(mask.data<bool>(), mask.size(), [&] {
+    const std::uint64_t high = random() >> 5;
+    return static_cast<double>(high << 26 | random() >> 6) * 0x1p-53 >= ratio;
+  });
+  return mask;
+}
+
+void dropout(Builder& n) {
+  const DType mask_type = n.version() < 10 ? n.dtype() : DType::boolean;
+  const auto seed = static_cast<std::uint32_t>(n.find<std::int64_t>("seed").value_or(0));
+  n.compute({n.dtype(), mask_type}, [=](const Call& in) {
+    if (!in[2] || ops::to_double(in[2]) == 0) {
+      in.set_output(1, ops::full(in[0].shape(), 1, mask_type));
+      return in[0];
+    }
+    const double ratio = in[1] ? ops::to_double(in[1]) : 0.5;
+    require(ratio >= 0 && ratio < 1, "ratio {} is not in [0, 1)", ratio);
+    const Tensor mask = dropout_mask(in[0].shape(), ratio, seed);
+    in.set_output(1, mask);
+    const auto formula = [&](Expr x, Expr kept) {
+      return select(kept, cast(widen(x) / (1 - ratio), x.dtype()), x.constant(0));
+    };
+    return ops::map(formula, in[0], mask);
+  });
+}
+
 }  // namespace
 
 Operators activation_operators() {
   static constexpr Operator rows[] = {
       {"Celu", 12, celu},
+      {"Dropout", 7, dropout},
       {"Elu", 6, elu},
       {"Gelu", 20, gelu},
       {"HardSigmoid", 6, hard_sigmoid},

@@ -1,10 +1,12 @@
-// Attention.
+// Attention, and the rotary embedding of its queries and keys.
 #include <array>
 #include <limits>
 
 #include "onnx/operators.hpp"
 #include "ops/attention.hpp"
+#include "ops/elementwise.hpp"
 #include "ops/host.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::onnx_import {
@@ -15,6 +17,12 @@ Tensor split_heads(const Tensor& x, std::int64_t heads) {
   if (x.rank() != 3) return x;
   require(heads > 0 && x.shape(2) % heads == 0, "{} does not split into {} heads", x, heads);
   return ops::reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads}).move_axis(2, 1);
+}
+
+/// The reverse of `split_heads`, if `original` had three axes.
+Tensor join_heads(const Tensor& x, const Tensor& original) {
+  if (original.rank() != 3) return x;
+  return ops::reshape(x.move_axis(1, 2), {x.shape(0), x.shape(2), x.shape(1) * x.shape(3)});
 }
 
 Tensor after_past(const Tensor& past, const Tensor& x) {
@@ -57,17 +65,48 @@ void attention(Builder& n) {
     in.set_output(1, keys);
     in.set_output(2, values);
     in.set_output(3, result.scores);
-    if (in[0].rank() == 4) return result.values;
-    const Dims& s = result.values.shape();
-    return ops::reshape(result.values.move_axis(1, 2), {s[0], s[2], s[1] * s[3]});
+    return join_heads(result.values, in[0]);
   };
   n.compute({n.dtype(), n.dtype(1), n.dtype(2), n.dtype()}, function);
+}
+
+void rotary_embedding(Builder& n) {
+  n.compute(
+      [heads = n.find<std::int64_t>("num_heads").value_or(0), interleaved = n.flag("interleaved"),
+       given_size = n.find<std::int64_t>("rotary_embedding_dim").value_or(0)](const Call& in) {
+        const Tensor x = split_heads(in[0], heads);
+        const std::int64_t size = given_size != 0 ? given_size : x.shape(-1);
+        require(x.rank() == 4 && size % 2 == 0, "cannot rotate {} elements of each head of {}",
+                size, x);
+        const auto angles = [&](const Tensor& cache) {
+          const Tensor rows = in[3] ? ops::gather(cache, in[3], 0) : cache;
+          return rows.unsqueeze(1).broadcast_to(x.shape().first(3) + Dims{size / 2});
+        };
+        // The first or the second element of every pair.
+        const auto part = [&](const Tensor& t, int which) {
+          return interleaved ? t.slice(3, which, size / 2, 2)
+                             : t.slice(3, which * size / 2, size / 2);
+        };
+        const Tensor result = ops::writable(x);
+        const Tensor operands[] = {part(x, 0), part(x, 1), angles(in[1]), angles(in[2])};
+        for (const int which : {0, 1}) {
+          const auto rotated = [&](Expr a, Expr b, Expr cos, Expr sin) {
+            return cast(which == 0 ? widen(a) * widen(cos) - widen(b) * widen(sin)
+                                   : widen(a) * widen(sin) + widen(b) * widen(cos),
+                        x.dtype());
+          };
+          ops::copy_into(ops::map(rotated, operands[0], operands[1], operands[2], operands[3]),
+                         part(result, which));
+        }
+        return join_heads(result, in[0]);
+      });
 }
 
 }  // namespace
 
 Operators attention_operators() {
-  static constexpr Operator rows[] = {{"Attention", 23, attention}};
+  static constexpr Operator rows[] = {{"Attention", 23, attention},
+                                      {"RotaryEmbedding", 23, rotary_embedding}};
   return rows;
 }
 

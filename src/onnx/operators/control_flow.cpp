@@ -38,6 +38,18 @@ Tensor deliver(const Call& in, Tensors results) {
   return results[0];
 }
 
+Tensors items_at(Tensors tensors, std::int64_t index) {
+  for (Tensor& tensor : tensors) tensor = tensor.at(0, index);
+  return tensors;
+}
+
+/// Along a new axis 0.
+Tensor stack(Tensors tensors, DType dtype) {
+  std::vector<const Tensor*> parts;
+  for (Tensor& tensor : tensors) parts.push_back(&(tensor = tensor.unsqueeze(0)));
+  return parts.empty() ? Tensor::empty(dtype, {0}) : ops::concat(parts, 0);
+}
+
 void if_then_else(Builder& n) {
   const Subgraph yes = n.subgraph("then_branch", {});
   const Subgraph no = n.subgraph("else_branch", {});
@@ -71,19 +83,15 @@ class Iteration {
     Tensors inputs = joined(joined(joined(before, state_), after), captured_);
     state_.clear();
     state_ = body_.executor->run(std::move(inputs));
-    for (std::size_t i = 0; i < collected_.size(); ++i)
-      collected_[i].push_back(state_[count + i].unsqueeze(0));
+    for (std::size_t i = 0; i < collected_.size(); ++i) collected_[i].push_back(state_[count + i]);
     state_.resize(count);
   }
 
   /// The last state, and then each collected output with the steps along its axis 0.
-  Tensors finish() {
+  Tensors finish() const {
     Tensors results = state_;
     for (const Tensors& steps : collected_) {
-      std::vector<const Tensor*> parts;
-      for (const Tensor& part : steps) parts.push_back(&part);
-      results.push_back(parts.empty() ? Tensor::empty(body_.output_types[results.size()], {0})
-                                      : ops::concat(parts, 0));
+      results.push_back(stack(steps, body_.output_types[results.size()]));
     }
     return results;
   }
@@ -95,7 +103,7 @@ class Iteration {
   std::vector<Tensors> collected_;
 };
 
-void require_state(const Subgraph& body, const std::vector<DType>& state) {
+void require_state(const Subgraph& body, std::span<const DType> state) {
   require(body.output_types.size() >= state.size() &&
               std::ranges::equal(state, body.output_types | std::views::take(state.size())),
           "the body's first outputs must have the types of the state that it takes");
@@ -132,9 +140,9 @@ void loop(Builder& n) {
 /// The axis and the direction of each scanned input or output.
 class ScanAxes {
  public:
-  ScanAxes(const Builder& n, const std::string& side, std::size_t count)
-      : axes_(list(n, "scan_" + side + "_axes", count)),
-        reversed_(list(n, "scan_" + side + "_directions", count)) {}
+  ScanAxes(const Builder& n, const std::string& axes, const std::string& directions,
+           std::size_t count)
+      : axes_(list(n, axes, count)), reversed_(list(n, directions, count)) {}
 
   Tensor to_front(const Tensor& x, std::size_t i) const {
     return oriented(x.move_axis(axes_[i], 0), i);
@@ -160,37 +168,67 @@ class ScanAxes {
   std::vector<std::int64_t> reversed_;
 };
 
+struct Scanner {
+  Subgraph body;
+  std::size_t carried;
+  ScanAxes input_axes;
+  ScanAxes output_axes;
+
+  /// `inputs` are the first state and then the sequences.
+  Tensors run(Tensors inputs, const Tensors& captured) const {
+    Tensors sequences;
+    for (std::size_t i = 0; carried + i < inputs.size(); ++i) {
+      sequences.push_back(input_axes.to_front(inputs[carried + i], i));
+      require(sequences[i].shape(0) == sequences[0].shape(0),
+              "the scanned inputs differ in length");
+    }
+    inputs.resize(carried);
+    Iteration iteration(body, std::move(inputs), captured);
+    for (std::int64_t step = 0; step < sequences[0].shape(0); ++step)
+      iteration.step({}, items_at(sequences, step));
+    Tensors results = iteration.finish();
+    for (std::size_t i = carried; i < results.size(); ++i)
+      results[i] = output_axes.from_front(results[i], i - carried);
+    return results;
+  }
+
+  /// In opset 8, every input and output has a batch axis in front.
+  Tensors run_batch(const Tensors& inputs, const Tensors& captured) const {
+    std::vector<Tensors> items(body.output_types.size());
+    for (std::int64_t item = 0; item < inputs[0].shape(0); ++item) {
+      const Tensors results = run(items_at(inputs, item), captured);
+      for (std::size_t i = 0; i < results.size(); ++i) items[i].push_back(results[i]);
+    }
+    Tensors results;
+    for (const DType dtype : body.output_types)
+      results.push_back(stack(items[results.size()], dtype));
+    return results;
+  }
+};
+
 void scan(Builder& n) {
-  std::vector<DType> types = input_types(n, 0);
+  const bool batched = n.version() == 8;
+  require(!batched || !n.has_input(0), "sequence_lens is not supported");
+  const std::size_t first = batched ? 1 : 0;
+  const std::vector<DType> types = input_types(n, first);
   const auto scanned = static_cast<std::size_t>(n.integer("num_scan_inputs"));
   require(scanned >= 1 && scanned <= types.size(), "num_scan_inputs does not suit the inputs");
   const std::size_t carried = types.size() - scanned;
   const Subgraph body = n.subgraph("body", types);
-  types.resize(carried);
-  require_state(body, types);
+  require_state(body, std::span(types).first(carried));
   require(!body.output_types.empty(), "the body has no output");
 
-  const auto function =
-      [=, input_axes = ScanAxes(n, "input", scanned),
-       output_axes = ScanAxes(n, "output", body.output_types.size() - carried)](const Call& in) {
-        Tensors sequences;
-        for (std::size_t i = 0; i < scanned; ++i) {
-          sequences.push_back(input_axes.to_front(in[carried + i], i));
-          require(sequences[i].shape(0) == sequences[0].shape(0),
-                  "the scanned inputs differ in length");
-        }
-        Iteration iteration(body, some_inputs(in, 0, carried),
-                            some_inputs(in, carried + scanned, body.captured.size()));
-        for (std::int64_t step = 0; step < sequences[0].shape(0); ++step) {
-          Tensors elements;
-          for (const Tensor& sequence : sequences) elements.push_back(sequence.at(0, step));
-          iteration.step({}, elements);
-        }
-        Tensors results = iteration.finish();
-        for (std::size_t i = carried; i < results.size(); ++i)
-          results[i] = output_axes.from_front(results[i], i - carried);
-        return deliver(in, results);
-      };
+  const Scanner scanner{
+      body, carried,
+      ScanAxes(n, "scan_input_axes", batched ? "directions" : "scan_input_directions", scanned),
+      ScanAxes(n, "scan_output_axes", "scan_output_directions",
+               body.output_types.size() - carried)};
+  const auto function = [scanner, batched, first, count = types.size()](const Call& in) {
+    Tensors inputs = some_inputs(in, first, count);
+    const Tensors captured = some_inputs(in, first + count, scanner.body.captured.size());
+    return deliver(in, batched ? scanner.run_batch(inputs, captured)
+                               : scanner.run(std::move(inputs), captured));
+  };
   n.set_outputs(n.call(joined(n.inputs(), body.captured), body.output_types, function));
 }
 
@@ -198,7 +236,7 @@ void scan(Builder& n) {
 
 Operators control_flow_operators() {
   static constexpr Operator rows[] = {
-      {"If", 1, if_then_else}, {"Loop", 1, loop}, {"Scan", 9, scan}};
+      {"If", 1, if_then_else}, {"Loop", 1, loop}, {"Scan", 8, scan}};
   return rows;
 }
 

@@ -1,6 +1,7 @@
 // Normalisation. Each works in f32 or f64, whatever its `stash_type`, and rounds once.
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "core/element.hpp"
 #include "onnx/operators.hpp"
@@ -57,14 +58,19 @@ ValueId affine(Builder& n, ValueId x, ValueId scale, ValueId bias) {
   return n.map(formula, x, aligned_scale, aligned(bias));
 }
 
+/// The mean and the variance over `axes`, which are kept.
+std::pair<Tensor, Tensor> moments(const Tensor& x, const Dims& axes) {
+  const Tensor mean = ops::mean(x, axes, true);
+  const auto square = [](Expr v, Expr m) { return (widen(v) - m) * (widen(v) - m); };
+  return {mean, ops::mean(ops::map(square, x, mean), axes, true)};
+}
+
 /// The mean and the variance of each channel.
 Values batch_statistics(Builder& n) {
   const DType wide = accumulator_type(n.dtype());
   return n.call({n.input(0)}, {wide, wide}, [](const Call& in) {
-    const Dims axes = Dims{0} + Dims::range(2, in[0].rank());
-    const Tensor mean = ops::mean(in[0], axes, true);
-    const auto square = [](Expr x, Expr m) { return (widen(x) - m) * (widen(x) - m); };
-    in.set_output(1, ops::mean(ops::map(square, in[0], mean), axes, false));
+    const auto [mean, variance] = moments(in[0], Dims{0} + Dims::range(2, in[0].rank()));
+    in.set_output(1, ops::reshape(variance, {variance.size()}));
     return ops::reshape(mean, {mean.size()});
   });
 }
@@ -122,6 +128,16 @@ void group_norm(Builder& n) {
   norm_by_groups(n, n.integer("num_groups"), n.version() < 21);
 }
 
+void mean_variance_norm(Builder& n) {
+  n.compute([axes = n.get<Dims>("axes")](const Call& in) {
+    const auto [mean, variance] = moments(in[0], axes);
+    const auto formula = [](Expr x, Expr m, Expr v) {
+      return cast((widen(x) - m) / (sqrt(v) + 1e-9), x.dtype());
+    };
+    return ops::map(formula, in[0], mean, variance);
+  });
+}
+
 void lp_norm(Builder& n) {
   const std::int64_t p = n.integer("p");
   require(p == 1 || p == 2, "p must be 1 or 2, not {}", p);
@@ -160,6 +176,7 @@ Operators norm_operators() {
       {"LRN", 1, local_response_norm},
       {"LayerNormalization", 17, layer_norm},
       {"LpNormalization", 1, lp_norm},
+      {"MeanVarianceNormalization", 9, mean_variance_norm},
       {"RMSNormalization", 23, rms_norm},
   };
   return rows;

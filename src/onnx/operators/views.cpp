@@ -155,18 +155,6 @@ void split(Builder& n) {
   });
 }
 
-void dropout(Builder& n) {
-  n.compute({n.dtype(), n.version() < 10 ? n.dtype() : DType::boolean},
-            [bool_mask = n.version() >= 10](const Call& in) {
-              const bool drops =
-                  in[2] && ops::to_double(in[2]) != 0 && (!in[1] || ops::to_double(in[1]) != 0);
-              require(!drops, "training mode is not supported");
-              in.set_output(
-                  1, ops::full(in[0].shape(), 1, bool_mask ? DType::boolean : in[0].dtype()));
-              return in[0];
-            });
-}
-
 void bit_cast(Builder& n) {
   const std::optional<DType> to = n.element_type("to");
   require(to.has_value(), "attribute \"to\" is missing");
@@ -180,19 +168,12 @@ void bit_cast(Builder& n) {
 
 Operators view_operators() {
   static constexpr Operator rows[] = {
-      {"BitCast", 26, bit_cast},
-      {"Dropout", 7, dropout},
-      {"Expand", 8, expand},
-      {"Flatten", 1, flatten},
-      {"Identity", 1, [](Builder& n) { n.set_output(n.input(0)); }},
-      {"Reshape", 5, reshape},
-      {"Shape", 1, shape},
-      {"Size", 1, size},
-      {"Slice", 1, slice},
-      {"Split", 2, split},
-      {"Squeeze", 1, squeeze},
-      {"Transpose", 1, transpose},
-      {"Unsqueeze", 1, unsqueeze},
+      {"BitCast", 26, bit_cast},   {"Expand", 8, expand},
+      {"Flatten", 1, flatten},     {"Identity", 1, [](Builder& n) { n.set_output(n.input(0)); }},
+      {"Reshape", 5, reshape},     {"Shape", 1, shape},
+      {"Size", 1, size},           {"Slice", 1, slice},
+      {"Split", 2, split},         {"Squeeze", 1, squeeze},
+      {"Transpose", 1, transpose}, {"Unsqueeze", 1, unsqueeze},
   };
   return rows;
 }

@@ -1,0 +1,28 @@
+# Work that needs PyTorch and other large packages, and so stays out of CI.
+PEERS_PYTHON := .conda-peers/bin/python
+EXPORTS := build/exports
+SEED ?= 1
+SIZE ?= 2
+
+.PHONY: bench accuracy test-exports
+
+bench: build .conda-peers/.ready ## Time anybf16 beside PyTorch and ONNX Runtime
+	$(PEERS_PYTHON) benchmarks/matmul.py
+	$(PEERS_PYTHON) benchmarks/arrays.py
+	$(PEERS_PYTHON) benchmarks/models.py
+
+accuracy: build .conda-peers/.ready ## Count the wrong results of PyTorch and ml_dtypes beside ours
+	$(PEERS_PYTHON) examples/accuracy_table.py
+
+test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and SIZE, and test those
+	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/default --seed $(SEED) --size $(SIZE)
+	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/opset23 --seed $(SEED) --size $(SIZE) --opset 23
+	ANYBF16_TEST_MODELS=$(EXPORTS) python -m pytest tests/python/test_models.py
+	$(PEERS_PYTHON) -m pytest tests/python/test_torch_tensors.py
+
+# A virtual environment that also sees the packages in .conda.
+.conda-peers/.ready: pyproject.toml | .conda/.dev
+	python -m venv --system-site-packages .conda-peers
+	$(PEERS_PYTHON) -m pip install --quiet 'pip>=25.1'
+	$(PEERS_PYTHON) -m pip install --quiet --group peers
+	touch $@

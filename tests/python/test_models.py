@@ -1,0 +1,81 @@
+"""Exported models, with real architectures and random weights, against their f64 references."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import anybf16
+import pytest
+from support import (
+    DATA_SETS,
+    MODELS,
+    assert_same_bits,
+    cpu_settings,
+    read_tensors,
+    relative_error,
+    tool,
+)
+
+pytestmark = pytest.mark.parametrize("data", DATA_SETS, ids=lambda p: str(p.relative_to(MODELS)))
+
+
+def run(data, **options):
+    model = anybf16.InferenceSession(data.parent / "model.onnx", **options)
+    outputs = model.run(None, read_tensors(data, "input"))
+    return {info.name: x for info, x in zip(model.get_outputs(), outputs, strict=True)}
+
+
+def assert_passes(data, outputs):
+    """Each output's error is at most twice that of PyTorch in bf16, or under 4e-3."""
+    torch = json.loads((data.parent / "reference.json").read_text())["torch_bf16_relative_l2"]
+    expected = read_tensors(data, "output")
+    assert outputs.keys() == expected.keys()
+    for name, want in expected.items():
+        assert outputs[name].shape == want.shape
+        assert relative_error(outputs[name], want) <= max(2 * torch[data.name][name], 4e-3), name
+
+
+def assert_same_outputs(actual, expected):
+    for name, want in expected.items():
+        assert_same_bits(actual[name], want)
+
+
+def test_python_matches_the_reference(data):
+    assert_passes(data, run(data))
+
+
+def test_the_tool_matches_the_reference_with_the_same_bits_on_every_code_path(data, tmp_path):
+    expected = run(data)
+    for setting in cpu_settings():
+        result = tool(
+            "run", data.parent / "model.onnx", "--inputs", data, "--output", tmp_path, **setting
+        )
+        assert result.returncode == 0, result.stderr
+        outputs = read_tensors(tmp_path, "output")
+        assert_passes(data, outputs)
+        assert_same_outputs(outputs, expected)
+
+
+def test_threads_and_optimisation_change_no_bit(data):
+    expected = run(data, threads=1, optimize=False)
+    for options in ({"threads": 1}, {"threads": 2}, {"threads": 2, "optimize": False}):
+        assert_same_outputs(run(data, **options), expected)
+
+
+def test_one_session_serves_several_threads(data):
+    model = anybf16.InferenceSession(data.parent / "model.onnx")
+    feeds = read_tensors(data, "input")
+    expected = model.run(None, feeds)
+    with ThreadPoolExecutor(4) as pool:
+        for outputs in pool.map(lambda _: model.run(None, feeds), range(8)):
+            for got, want in zip(outputs, expected, strict=True):
+                assert_same_bits(got, want)
+
+
+def test_a_row_gives_the_same_bits_alone_as_in_its_batch(data):
+    model = anybf16.InferenceSession(data.parent / "model.onnx")
+    feeds = read_tensors(data, "input")
+    together = model.run(None, feeds)
+    for row in range(len(together[0])):
+        alone = model.run(None, {name: x[row : row + 1] for name, x in feeds.items()})
+        for got, want in zip(alone, together, strict=True):
+            assert_same_bits(got, want[row : row + 1])
