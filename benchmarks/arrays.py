@@ -12,11 +12,11 @@ import torch
 from timing import Work, best_times, print_heading, print_row, use_threads
 from torch.nn import functional
 
-TRANSCENDENTAL = """cbrt exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
-tanh asinh acosh atanh erf erfc sigmoid silu gelu gelu_tanh softplus pow atan2""".split()  # noqa: SIM905
+TRANSCENDENTAL = """exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh
+asinh acosh atanh erf erfc sigmoid silu gelu gelu_tanh softplus pow atan2""".split()  # noqa: SIM905
 OTHER = """add subtract multiply divide fma fmod remainder hypot copysign nextafter ldexp minimum
 maximum fmin fmax equal less abs negative ceil floor trunc rint round reciprocal sqrt rsqrt isnan
-isinf isfinite signbit frexp modf sum mean prod min max argmax""".split()  # noqa: SIM905
+isinf isfinite signbit frexp modf cbrt exp10 sum mean prod min max argmax""".split()  # noqa: SIM905
 BINARY = """pow atan2 add subtract multiply divide fmod remainder hypot copysign nextafter minimum
 maximum fmin fmax equal less""".split()  # noqa: SIM905
 

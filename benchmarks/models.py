@@ -1,4 +1,4 @@
-"""Whole models of real sizes, with random weights, beside ONNX Runtime in f32 and PyTorch in bf16."""
+"""Models of real sizes with random weights, beside ONNX Runtime in f32 and PyTorch in bf16."""
 
 import argparse
 import sys

@@ -12,12 +12,18 @@ anybf16_add_layer(core
 
 anybf16_add_layer(backends/cpu
   SOURCES lane_kernels.cpp tile_kernels.cpp fold_kernels.cpp
-          backend.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
+          backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
           matmul.cpp normalize.cpp packed_weights.cpp plain_kernels.cpp pool.cpp product.cpp
           product_streamed.cpp product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp
-          table_kernels.cpp target.cpp threads.cpp top_k.cpp
+          tables.cpp target.cpp threads.cpp top_k.cpp
   USES anybf16_core
   PRIVATE anybf16_highway TBB::tbb)
+
+# GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
+set_source_files_properties(backends/cpu/tile_kernels.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+# Lets loops with comparisons vectorise. It changes no value: nothing here reads exception flags.
+target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 
 anybf16_add_layer(ops
   SOURCES array.cpp attention.cpp destination.cpp devices.cpp einsum.cpp elementwise.cpp host.cpp

@@ -74,9 +74,12 @@ To convert(From x) {
   if constexpr (!std::is_floating_point_v<From> || std::is_same_v<To, bool>) {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
   } else if constexpr (std::is_integral_v<To>) {
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    return x == x ? static_cast<To>(x) : 0;  // NOLINT(misc-redundant-expression)
+    // Without a branch, so that loops vectorise. `beyond` is the first value that does not fit.
+    constexpr From lowest = static_cast<From>(Limits::min());
+    constexpr From beyond = static_cast<From>(To{1} << (Limits::digits - 1)) * 2;
+    using Wide = std::conditional_t<(sizeof(To) < 4), std::int32_t, To>;
+    const From inside = x < beyond ? (x > lowest ? x : lowest) : 0;
+    return static_cast<To>(x >= beyond ? Wide{Limits::max()} : static_cast<Wide>(inside));
   } else if constexpr (sizeof(To) > sizeof(From)) {
     // The hardware would set a signalling NaN's quiet bit.
     const std::uint64_t bits = std::bit_cast<std::uint32_t>(x);

@@ -1,6 +1,7 @@
 #include "core/program.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "core/check.hpp"
@@ -45,6 +46,12 @@ Expr cast_step(Expr x, DType dtype, Rounding rounding = Rounding::nearest_even,
       {.op = Op::cast, .dtype = dtype, .rounding = rounding, .immediate = seed}, {x});
 }
 
+/// The casts of bf16 that are common enough to have kernels of their own.
+bool is_one_step(DType from, DType to) {
+  if (from == DType::bf16) return to != DType::f16;
+  return to == DType::bf16 && (from == DType::i8 || from == DType::u8 || from == DType::i32);
+}
+
 /// `x` as f32: exact if it fits, else rounded to odd, so that rounding again breaks no tie twice.
 Expr to_f32_for_narrowing(Expr x) {
   if (x.dtype() == DType::i32 || x.dtype() == DType::u32) x = cast_step(x, DType::f64);
@@ -70,11 +77,14 @@ Expr Program::input(int position, DType dtype) {
 }
 
 Expr Program::constant(double value, DType dtype) {
-  return constant_bits(encode(value, dtype), dtype);
+  const std::uint64_t bits = encode(value, dtype);
+  return constant_at(&bits, dtype);
 }
 
-Expr Program::constant_bits(std::uint64_t bits, DType dtype) {
-  return append({.op = Op::constant, .dtype = dtype, .immediate = bits});
+Expr Program::constant_at(const void* data, DType dtype) {
+  Instruction instruction{.op = Op::constant, .dtype = dtype};
+  std::memcpy(&instruction.immediate, data, size_of(dtype));
+  return append(instruction);
 }
 
 Expr Program::append(Instruction instruction, std::initializer_list<Expr> operands) {
@@ -106,6 +116,8 @@ Expr cast(Expr x, DType dtype) {
 Expr cast(Expr x, DType dtype, Rounding rounding, std::uint64_t seed) {
   const DType from = x.dtype();
   if (from == dtype) return x;
+  const Rounding usual = is_integer(dtype) ? Rounding::toward_zero : Rounding::nearest_even;
+  if (rounding == usual && is_one_step(from, dtype)) return cast_step(x, dtype);
   if (is_narrow_float(dtype)) return cast_step(to_f32_for_narrowing(x), dtype, rounding, seed);
 
   if (is_narrow_float(from)) x = cast_step(x, DType::f32);
@@ -129,6 +141,13 @@ Expr apply(Op op, std::initializer_list<Expr> operands) {
   require(is_defined(op, dtype), "{} is not defined for {}", name_of(op), dtype);
   const DType working =
       is_bit_operation(op) && dtype == DType::boolean ? dtype : arithmetic_type(dtype);
+
+  // The square is far quicker as a product, which is rounded once too.
+  const Instruction last = first.program->code()[operands.end()[-1].slot];
+  if (op == Op::pow && last.op == Op::constant && last.dtype == dtype &&
+      last.immediate == encode(2, dtype)) {
+    return first * first;
+  }
 
   Instruction instruction{.op = op, .dtype = working};
   for (const Expr operand : operands) {

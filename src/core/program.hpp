@@ -23,7 +23,7 @@
 
 // clang-format off
 #define ANYBF16_OPS(X)                                                   \
-  X(input) X(constant) X(cast) X(round_integral) X(select) X(fma)        \
+  X(input) X(constant) X(look_up) X(cast) X(round_integral) X(select) X(fma)        \
   X(shift_left) X(shift_right) X(signbit)                                \
   X(ldexp) X(frexp_fraction) X(frexp_exponent) X(modf_fraction)          \
   ANYBF16_UNARY_FUNCTIONS(X) ANYBF16_BINARY_FUNCTIONS(X)                 \
@@ -43,15 +43,16 @@ std::string_view name_of(Op op);
 /// One step. Its result is rounded to `dtype`, so joining two programs cannot change a bit.
 ///
 /// Expr's functions leave a back end few cases. Arithmetic is on an `arithmetic_type`, or bit
-/// operations on booleans. A cast is between built-in types, between f32 and a narrow float, or
-/// from a 64-bit type to f32 with rounding to odd.
+/// operations on booleans. A cast is between built-in types; between f32 and a narrow float; from
+/// bf16 to a built-in type; from i8, u8 or i32 to bf16; or from a 64-bit type to f32, to odd.
 struct Instruction {
   Op op = Op::input;
   DType dtype = DType::bf16;
   Rounding rounding = Rounding::nearest_even;
   std::uint8_t arity = 0;
   std::array<std::uint8_t, 3> slots{};
-  /// An input's position, a constant's bits, or the seed of stochastic rounding.
+  /// An input's position, a constant's bits, the seed of stochastic rounding, or the address of
+  /// the table that a back end has put in the place of other instructions.
   std::uint64_t immediate = 0;
 
   /// The earlier instructions whose results this one takes.
@@ -81,7 +82,8 @@ class Program {
 
   Expr input(int position, DType dtype);
   Expr constant(double value, DType dtype);
-  Expr constant_bits(std::uint64_t bits, DType dtype);
+  /// The element at `data`.
+  Expr constant_at(const void* data, DType dtype);
 
   /// Adds `instruction`, unless the program has it already.
   Expr append(Instruction instruction, std::initializer_list<Expr> operands = {});
@@ -94,8 +96,6 @@ class Program {
 
   std::span<const Instruction> code() const { return code_; }
   DType dtype() const { return code_.back().dtype; }
-  /// Whether the result is just one of the inputs.
-  bool is_identity() const { return code_.back().op == Op::input; }
 
  private:
   std::vector<Instruction> code_;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include "graph/passes.hpp"
 
@@ -30,9 +29,7 @@ class Joiner {
     const Value& value = graph_.values[id];
     // A program needs one input, to give it a shape.
     if (value.constant && value.constant.rank() == 0 && !inputs_.empty()) {
-      std::uint64_t bits = 0;
-      std::memcpy(&bits, value.constant.data(), size_of(value.dtype));
-      return program_->constant_bits(bits, value.dtype);
+      return program_->constant_at(value.constant.data(), value.dtype);
     }
     const auto position = std::ranges::find(inputs_, id) - inputs_.begin();
     if (position == std::ssize(inputs_)) inputs_.push_back(id);

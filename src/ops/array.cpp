@@ -33,6 +33,11 @@ Tensor run(std::string_view name, const Tensor& x, const Tensor& out, const Work
                       });
 }
 
+Expr constant_from(Program& program, const Tensor& number, DType dtype) {
+  if (number.dtype() == DType::f64) return program.constant(*number.data<double>(), dtype);
+  return program.constant_at(ops::convert(number, dtype).data(), dtype);
+}
+
 Tensor run_elementwise(std::string_view name, Formula formula,
                        std::initializer_list<const Operand*> operands, const Tensor& out) {
   const auto work = [&] {
@@ -44,17 +49,22 @@ Tensor run_elementwise(std::string_view name, Formula formula,
     Program program;
     std::array<const Tensor*, 3> inputs{};
     std::array<Expr, 3> values{};
-    int count = 0;
-    for (const Operand* operand : operands) {
-      const DType own = operand->tensor().dtype();
-      require(!operand->is_number() || is_float(dtype) || is_integer(own),
+    std::size_t count = 0;
+    for (Expr* value = values.data(); const Operand* operand : operands) {
+      const Tensor& tensor = operand->tensor();
+      require(!operand->is_number() || is_float(dtype) || is_integer(tensor.dtype()),
               "cannot mix a floating-point number with an array of {}", dtype);
-      inputs[count] = &operand->tensor();
-      values[count] = cast(program.input(count, own), operand->is_number() ? dtype : own);
-      ++count;
+      // A program needs one input, to give it a shape.
+      if (operand->is_number() && (count > 0 || value != &values[operands.size() - 1])) {
+        *value++ = constant_from(program, tensor, dtype);
+      } else {
+        inputs[count] = &tensor;
+        *value++ = cast(program.input(static_cast<int>(count++), tensor.dtype()),
+                        operand->is_number() ? dtype : tensor.dtype());
+      }
     }
     program.finish(formula(values.data()));
-    return ops::evaluate_for(program, {inputs.data(), operands.size()}, out);
+    return ops::evaluate_for(program, {inputs.data(), count}, out);
   };
   return with_context([&] { return name; }, work);
 }

@@ -41,6 +41,13 @@ ANYBF16_LANE_CONSTEXPR f32 odd_from_f64(u32 high, u32 low) {
   return select((magnitude | min(low, 1u)) > 0x7ff00000u, quiet_nan(), as_f32(bits));
 }
 
+// From 2^24 on this rounds to odd at 2^8, which leaves 16 bits or more: plenty for bf16, in far
+// fewer steps than odd_from_i64.
+ANYBF16_LANE f32 coarse_odd_from_i32(i32 x) {
+  const i32 sticky = (x | ((x & 0xff) + 0xff)) & ~0xff;
+  return to_f32(select(as_u32(x) + 0x01000000u < 0x02000000u, x, sticky));
+}
+
 // The number of zeros above the highest set bit of x, which must not be 0.
 ANYBF16_LANE_CONSTEXPR u32 leading_zeros(u32 x) {
   // At most 24 bits go through the conversion, so it cannot round up to the next power of two.

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "backends/cpu/tables.hpp"
 #include "core/element.hpp"
 
 namespace anybf16::cpu {
@@ -32,7 +33,7 @@ const AccumulatorKernels& accumulator_kernels(DType dtype) {
 ElementKernel find_element_kernel(const ElementKey& key) {
   if (const ElementKernel kernel = find_table_kernel(key)) return kernel;
   if (const ElementKernel kernel = find_lane_kernel(key)) return kernel;
-  return find_plain_kernel(key);
+  return key.op == Op::cast ? find_cast_kernel(key.operand, key.result) : find_plain_kernel(key);
 }
 
 void load_accumulators(const void* from, DType dtype, void* to, std::int64_t count) {

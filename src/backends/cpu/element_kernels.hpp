@@ -12,9 +12,8 @@ struct ElementCall {
   void* out;  ///< May be one of the inputs.
   std::int64_t count;
   Rounding rounding = Rounding::nearest_even;
-  // For stochastic rounding.
-  std::uint64_t seed = 0;
-  std::uint64_t first_index = 0;
+  std::uint64_t immediate = 0;
+  std::uint64_t first_index = 0;  ///< For stochastic rounding.
 };
 
 using ElementKernel = void (*)(const ElementCall&);
@@ -30,13 +29,13 @@ struct ElementKey {
 /// For bf16, f16 and f32, in lane code. Null for the rest.
 ElementKernel find_lane_kernel(const ElementKey& key);
 
+/// For casts from bf16 or a built-in type to a built-in type.
+ElementKernel find_cast_kernel(DType from, DType to);
+
 /// For f64, integers and booleans, in loops that the compiler vectorises.
 ElementKernel find_plain_kernel(const ElementKey& key);
 
-/// A lookup in a table of all 65,536 results, for a rounded unary function of bf16. Else null.
-ElementKernel find_table_kernel(const ElementKey& key);
-
-/// The fastest of the three.
+/// The fastest there is.
 ElementKernel find_element_kernel(const ElementKey& key);
 
 /// Writes `count` values of the float or accumulator type `dtype` to `to`, in its accumulator type.

@@ -11,6 +11,7 @@
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/loop.hpp"
+#include "backends/cpu/tables.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/shapes.hpp"
 
@@ -30,6 +31,14 @@ constexpr BitSet bit(std::int64_t index) { return BitSet{1} << index; }
 template <class F>
 void for_each_bit(BitSet set, const F& f) {
   for (; set != 0; set &= set - 1) f(std::countr_zero(set));
+}
+
+/// A rough figure in cycles for each element, to decide on threads and tables.
+double cost(const Instruction& step) {
+  if (step.arity == 0) return 0;
+  if (step.op >= Op::pow && step.op <= Op::hypot) return 3;
+  if (size_of(step.dtype) == 8) return 1;
+  return step.op == Op::look_up || (step.op > Op::round && step.op < Op::add) ? 0.7 : 0.2;
 }
 
 /// Whether the elements of `plane` form an array.
@@ -77,13 +86,6 @@ class Evaluation {
   }
 
  private:
-  /// A rough figure, to decide on threads.
-  static double cost(const Instruction& step) {
-    const bool elaborate = step.op > Op::round && step.op < Op::add;
-    const bool very_elaborate = step.op >= Op::pow && step.op <= Op::hypot;
-    return size_of(step.dtype) == 8 ? 1 : very_elaborate ? 2 : elaborate ? 0.7 : 0.15;
-  }
-
   void run_tiles(std::int64_t begin, std::int64_t end) const {
     const Scratch scratch{tile_size_ * bytes_per_element_};
     std::array<std::byte*, max_slots> values;
@@ -128,7 +130,7 @@ class Evaluation {
                          .out = values[slot],
                          .count = tile.rows * tile.columns,
                          .rounding = step.rounding,
-                         .seed = step.immediate};
+                         .immediate = step.immediate};
         for (int i = 0; i < step.arity; ++i) call.in[i] = values[step.slots[i]];
         if (step.rounding == Rounding::stochastic) {
           call.first_index = (target.data - out_.data()) / size;
@@ -209,9 +211,37 @@ void elementwise(const primitive::Elementwise& work) {
   evaluate(code, bindings, work.out);
 }
 
+bool is_worth_a_table(const primitive::Elementwise& work) {
+  if (work.out.size() < 256 || work.inputs.size() != 1 || work.inputs[0]->dtype() != DType::bf16 ||
+      work.out.dtype() != DType::bf16) {
+    return false;
+  }
+  double cycles = 0;
+  for (const Instruction& step : work.program.code()) {
+    if (step.rounding == Rounding::stochastic) return false;
+    cycles += cost(step);
+  }
+  return cycles > 0.8;
+}
+
+void by_table(const primitive::Elementwise& work) {
+  const auto table = find_table(work.program, work.out.size(), [&](const Tensor& values) {
+    elementwise({work.program, std::array{&values}, values});
+  });
+  if (table == nullptr) return elementwise(work);
+  const auto look_up = [&](Expr x) {
+    return x.program->append(
+        {.op = Op::look_up, .immediate = reinterpret_cast<std::uintptr_t>(table->data())}, {x});
+  };
+  elementwise({make_program(look_up, DType::bf16), work.inputs, work.out});
+}
+
 }  // namespace
 
 void add_elementwise_kernels(Backend& backend) {
+  backend.add<primitive::Elementwise>(
+      {"elementwise.table", "a costly function of one bf16 becomes a table once it is in heavy use",
+       by_table, 1, is_worth_a_table});
   backend.add<primitive::Elementwise>(
       {"elementwise.tiled", "runs any program on vectors, a tile at a time", elementwise});
 }

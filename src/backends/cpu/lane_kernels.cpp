@@ -70,6 +70,20 @@ struct Bool {
   }
 };
 
+/// Integers of up to 32 bits, as floats that round to the same bf16.
+template <class T>
+struct Integers {
+  using Stored = T;
+  static HWY_INLINE f32 read(const T* from, std::int64_t count) {
+    const auto stored = load(hn::Rebind<T, decltype(du)>(), from, count);
+    if constexpr (sizeof(T) == 4) {
+      return lanes::coarse_odd_from_i32(stored);
+    } else {
+      return lanes::to_f32(hn::PromoteTo(hn::RebindToSigned<decltype(du)>(), stored));
+    }
+  }
+};
+
 /// 64 bits, as `to_odd(high word, low word)`.
 template <f32 (*to_odd)(u32, u32)>
 struct Odd {
@@ -122,7 +136,7 @@ void map_rounding(const ElementCall& call) {
   const auto high = [](std::uint64_t x) { return static_cast<std::uint32_t>(x >> 32); };
   const auto low = [](std::uint64_t x) { return static_cast<std::uint32_t>(x); };
   const Rounding mode = call.rounding;
-  const std::uint64_t seed = call.seed;
+  const std::uint64_t seed = call.immediate;
   const std::uint64_t first_index = call.first_index;
   const auto f = [&](std::int64_t i, f32 x) HWY_ATTR {
     u32 random = 0u;
@@ -175,6 +189,11 @@ ElementKernel find_cast(DType from, DType to, Rounding rounding) {
     return nearest ? map<lanes::f32_to_f16, Halves, F32>
                    : map_rounding<lanes::f32_to_f16_as, Halves>;
   }
+  if (to == DType::bf16) {
+    if (from == DType::i8) return map<same, Bf16, Integers<std::int8_t>>;
+    if (from == DType::u8) return map<same, Bf16, Integers<std::uint8_t>>;
+    return map<lanes::round_bf16, Bf16, Integers<std::int32_t>>;
+  }
   if (to != DType::f32) return nullptr;
   if (from == DType::bf16) return map<same, F32, Bf16>;
   if (from == DType::f16) return map<lanes::f16_to_f32, F32, Halves>;
@@ -186,6 +205,9 @@ ElementKernel find_cast(DType from, DType to, Rounding rounding) {
 }
 
 ElementKernel find_arithmetic(Op op, bool bf16) {
+  // The other rounded functions of bf16 only fill their tables, and need not be quick.
+  if (bf16 && op == Op::reciprocal) return map_pairs<lanes::reciprocal_bf16, 0>;
+  if (bf16 && op == Op::sqrt) return map_pairs<lanes::sqrt_bf16, 0>;
   switch (op) {
 #define ANYBF16_UNARY(name) \
   case Op::name:            \

@@ -51,25 +51,25 @@ HWY_INLINE void update(T* x, std::int64_t length, const F& f) {
 template <class T>
 void process_row(const Softmax& work, T* x, std::int64_t length, std::int64_t) {
   const hn::ScalableTag<T> d;
-  const T top = reduce_row<Op::maximum>(
-      d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR { return load(d, x + i, n); });
-  if (work.form == Softmax::Form::zero_if_all_masked && top == identity_of<Op::maximum, T>()) {
+  const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return load(d, x + i, n); };
+  // A NaN is skipped here, and then spreads through the sum.
+  const T top = reduce_row<Op::fmax>(d, length, terms);
+  constexpr T masked = identity_of<Op::fmax, T>();
+  if (work.form == Softmax::Form::zero_if_all_masked && top == masked &&
+      std::count(x, x + length, masked) == length) {
     return std::fill(x, x + length, 0);
   }
   const bool logarithmic = work.form == Softmax::Form::log;
-  update(x, length, [&](auto v, auto...) HWY_ATTR {
-    const auto shifted = hn::Sub(v, hn::Set(d, top));
-    return logarithmic ? shifted : exp_of(shifted);
+  const T sum = reduce_row<Op::add>(d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+    const auto shifted = hn::Sub(terms(i, n), hn::Set(d, top));
+    const auto weight = exp_of(shifted);
+    store(logarithmic ? shifted : weight, d, x + i, n);
+    return weight;
   });
   if (logarithmic) {
-    const T sum = reduce_row<Op::add>(d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-      return exp_of(load(d, x + i, n));
-    });
     const auto offset = hn::Set(d, log_of(sum));
     update(x, length, [&](auto v, auto...) HWY_ATTR { return hn::Sub(v, offset); });
   } else {
-    const T sum = reduce_row<Op::add>(
-        d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR { return load(d, x + i, n); });
     const auto scale = hn::Set(d, 1 / sum);
     update(x, length, [&](auto v, auto...) HWY_ATTR { return hn::Mul(v, scale); });
   }

@@ -122,17 +122,9 @@ ElementKernel find_integer(Op op) {
   }
 }
 
-ElementKernel find_cast(DType from, DType to) {
-  return visit_builtin(from, [&]<class From>(From) {
-    return visit_builtin(
-        to, []<class To>(To) -> ElementKernel { return map<From, convert<To, From>, 0>; });
-  });
-}
-
 }  // namespace
 
 ElementKernel find_plain_kernel(const ElementKey& key) {
-  if (key.op == Op::cast) return find_cast(key.operand, key.result);
   switch (key.operand) {
     case DType::f64: return find_f64(key.op);
     case DType::i64: return find_integer<std::int64_t>(key.op);

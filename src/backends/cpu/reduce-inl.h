@@ -18,13 +18,23 @@ namespace anybf16::cpu::HWY_NAMESPACE {
 template <Op op, class T>
 constexpr T identity_of() {
   using Limits = std::numeric_limits<T>;
-  if constexpr (op == Op::maximum)
+  if constexpr (op == Op::maximum || op == Op::fmax)
     return Limits::has_infinity ? -Limits::infinity() : Limits::min();
   if constexpr (op == Op::minimum) return Limits::has_infinity ? Limits::infinity() : Limits::max();
   return op == Op::multiply ? 1 : 0;
 }
 
-/// Like the elementwise `op`, but any NaN will do for a NaN: the end of a reduction fixes it.
+/// `a` where it is strictly beyond `b` in the direction of `op`, else `b`.
+template <Op op, class V>
+HWY_INLINE V beating(V a, V b) {
+  if constexpr (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) {  // Just what x86 defines.
+    return op == Op::maximum ? hn::Max(a, b) : hn::Min(a, b);
+  }
+  return hn::IfThenElse(op == Op::maximum ? hn::Gt(a, b) : hn::Lt(a, b), a, b);
+}
+
+/// Like the elementwise `op`, but any NaN will do for a NaN: the end of a reduction fixes it. For
+/// fmax, `a` must not be NaN, and the first of two zeros wins.
 template <Op op, class V>
 HWY_INLINE V combine(V a, V b) {
   if constexpr (op == Op::add) {
@@ -33,11 +43,15 @@ HWY_INLINE V combine(V a, V b) {
     return hn::Mul(a, b);
   } else if constexpr (!hwy::IsFloat<hn::TFromV<V>>()) {
     return op == Op::maximum ? hn::Max(a, b) : hn::Min(a, b);
-  } else if constexpr (op == Op::minimum) {
-    // The two choices differ only for zeros and NaNs, and then the OR is -0 or a NaN.
-    return hn::Or(hn::IfThenElse(hn::Lt(a, b), a, b), hn::IfThenElse(hn::Lt(b, a), b, a));
+  } else if constexpr (op == Op::fmax) {
+    return beating<Op::maximum>(b, a);
   } else {
-    return hn::Neg(combine<Op::minimum>(hn::Neg(a), hn::Neg(b)));
+    // The two differ only for zeros and NaNs. Then their OR is -0 or a NaN.
+    const V first = beating<op>(a, b);
+    const V second = beating<op>(b, a);
+    if constexpr (op == Op::minimum) return hn::Or(first, second);
+    const V other_sign = hn::And(hn::Xor(first, second), hn::SignBit(hn::DFromV<V>()));
+    return hn::Xor(hn::Or(first, second), other_sign);
   }
 }
 

@@ -152,16 +152,21 @@ int pack_left_pairs(const std::byte* const* rows, int count, std::int64_t k, Wor
 
 enum class Form { floats, pairs, dot };
 
+/// On x86 this is assembly. The intrinsic for the dot product would need a fourth copy of every
+/// kernel in the library, and given the choice of FMA encodings, GCC spills sums.
 template <Form form>
 HWY_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  auto raw = sum.raw;
   if constexpr (form == Form::dot) {
-    // Assembly, because the intrinsic would need a fourth copy of every kernel in the library.
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
-    return sum;
+    asm("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(left.raw), "v"(right.raw));
+  } else {
+    asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(left.raw), "v"(right.raw));
   }
-#endif
+  return {raw};
+#else
   return fused_multiply_add(left, right, sum);
+#endif
 }
 
 /// Adds the outer product of a column of `left` and the vectors `right(v)`.
@@ -221,8 +226,9 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
 /// With few rows a tile takes more columns, to keep enough independent FMAs in flight.
 template <Form form, int rows>
 void multiply_rows(const TileProduct& tile) {
-  constexpr int vectors =
-      std::clamp<int>(std::bit_floor(0u + sum_registers / rows), tile_vectors, 8);
+  // Each row also takes a register for its left operand, and widening takes two.
+  constexpr unsigned fitting = std::min(sum_registers, HWY_REGISTERS - rows - 2) / rows;
+  constexpr int vectors = std::clamp<int>(std::bit_floor(fitting), tile_vectors, 8);
   std::int64_t column = 0;
   for (; column + vectors * width <= tile.columns; column += vectors * width) {
     multiply_tile<form, rows, vectors>(tile, column);

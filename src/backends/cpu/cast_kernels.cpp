@@ -1,0 +1,62 @@
+// Casts to the built-in types, as plain loops. Those that bf16 goes through are compiled for each
+// target, and the rest once.
+#include <bit>
+#include <cstdint>
+
+#include "backends/cpu/element_kernels.hpp"
+#include "backends/cpu/target.hpp"
+#include "core/element.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/cast_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace anybf16::cpu::HWY_NAMESPACE {
+namespace {
+
+/// A stored bf16, which is the high half of an f32.
+enum class Bf16 : std::uint16_t {};
+
+template <class To, class From>
+void cast(const ElementCall& call) {
+  const auto* in = static_cast<const From*>(call.in[0]);
+  auto* out = static_cast<To*>(call.out);
+  for (std::int64_t i = 0, count = call.count; i < count; ++i) {
+    if constexpr (std::is_same_v<From, Bf16>) {
+      out[i] = convert<To>(std::bit_cast<float>(static_cast<std::uint32_t>(in[i]) << 16));
+    } else {
+      out[i] = convert<To>(in[i]);
+    }
+  }
+}
+
+template <class From>
+ElementKernel cast_from(DType to) {
+  return visit_builtin(to, []<class To>(To) -> ElementKernel { return cast<To, From>; });
+}
+
+}  // namespace
+
+ElementKernel find_common_cast(DType from, DType to) {
+  if (from == DType::bf16) return cast_from<Bf16>(to);
+  if (from == DType::f32) return cast_from<float>(to);
+  if (to != DType::f32) return nullptr;
+  return visit_builtin(from, []<class From>(From) -> ElementKernel { return cast<float, From>; });
+}
+
+}  // namespace anybf16::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anybf16::cpu {
+
+ElementKernel find_cast_kernel(DType from, DType to) {
+  static const auto find = ANYBF16_FOR_ACTIVE_TARGET(find_common_cast);
+  if (const ElementKernel kernel = find(from, to)) return kernel;
+  return visit_builtin(from, [&]<class From>(From) { return HWY_NAMESPACE::cast_from<From>(to); });
+}
+
+}  // namespace anybf16::cpu
+#endif
