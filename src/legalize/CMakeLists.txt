@@ -38,6 +38,7 @@ add_library(anybf16_legalize STATIC
   lower_operations.cpp
   odd_vectors.cpp
   operation.cpp
+  peepholes.cpp
   problems.cpp
   retyper.cpp
   storage.cpp

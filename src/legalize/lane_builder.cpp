@@ -5,10 +5,10 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/Bitcode/BitcodeReader.h>
 #include <llvm/IR/IntrinsicInst.h>
-#include <llvm/IR/PatternMatch.h>
 
 #include "bitcode.hpp"
 #include "ir.hpp"
+#include "peepholes.hpp"
 
 using namespace llvm;
 
@@ -55,22 +55,6 @@ void inherit_target(Function& function) {
   }
 }
 
-/// Rewrites `a + b < a` as logic on the top bits. LLVM's back end would turn the comparison into
-/// OpIAddCarry, which PoCL cannot link.
-void spell_out_carry(Instruction& instruction) {
-  using namespace PatternMatch;
-  Value* a = nullptr;
-  Value* b = nullptr;
-  Value* sum = nullptr;
-  if (!match(&instruction, m_UAddWithOverflow(m_Value(a), m_Value(b), m_Value(sum)))) return;
-  if (!isa<AddOperator>(sum)) return;
-  IRBuilder<> builder(&instruction);
-  Value* both = builder.CreateAnd(a, b);
-  Value* either = builder.CreateOr(a, b);
-  Value* lost = builder.CreateAnd(either, builder.CreateNot(sum));
-  replace(instruction, builder.CreateIsNeg(builder.CreateOr(both, lost)));
-}
-
 }  // namespace
 
 LaneBuilder::LaneBuilder(Job& job) : IRBuilder(job.module.getContext()), job_(job) {
@@ -93,6 +77,7 @@ Value* LaneBuilder::lane(StringRef name, ArrayRef<Value*> arguments) {
     function = library_->getFunction(("export_" + name).str());
     cantFail(function->materialize());
     function->setName("anybf16." + name);
+    apply_peepholes(*function, job_.for_spirv);
   }
 
   Type* shape = arguments.front()->getType();
@@ -198,12 +183,10 @@ void LaneBuilder::adopt(Function& function) {
   if (job_.options.flushes_denormals) declare_flushing(function);
   inherit_target(function);
 
-  for (Instruction& instruction : make_early_inc_range(instructions(function))) {
+  for (Instruction& instruction : instructions(function)) {
     if (auto* intrinsic = dyn_cast<IntrinsicInst>(&instruction)) {
       intrinsic->setCalledFunction(module.getOrInsertFunction(
           intrinsic->getCalledFunction()->getName(), intrinsic->getFunctionType()));
-    } else if (job_.for_spirv) {
-      spell_out_carry(instruction);
     }
   }
 }

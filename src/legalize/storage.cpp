@@ -56,15 +56,17 @@ void remove_needless_bitcasts(Module& module) {
   for (BitCastInst* cast : collect<BitCastInst>(module, unused)) cast->eraseFromParent();
 }
 
-/// The bits of `value`, by a route that no optimiser follows and that costs no instruction in
-/// SPIR-V. LLVM's only such barrier is for floats, so the bits ride in the low half of one.
-Value* fenced_bits(IRBuilder<>& builder, Value* value) {
+/// The bits of `value`, by a route that no optimiser follows: they become the low half of the float
+/// 2^23 + bits, and adding 2^16 to that is exact and changes only the high half. Unlike a fence or
+/// an opaque call, this survives translation to SPIR-V and still vectorises.
+Value* disguised_bits(IRBuilder<>& builder, Value* value) {
   Type* type = value->getType();
   Type* words = type->getWithNewType(builder.getInt32Ty());
   Type* floats = type->getWithNewType(builder.getFloatTy());
   Value* word = builder.CreateZExt(builder.CreateBitCast(value, bits_type(type)), words);
-  Value* fenced = builder.CreateArithmeticFence(builder.CreateBitCast(word, floats), floats);
-  return builder.CreateTrunc(builder.CreateBitCast(fenced, words), bits_type(type));
+  Value* carrier = builder.CreateBitCast(builder.CreateOr(word, 0x4b000000), floats);
+  Value* sum = builder.CreateFAdd(carrier, ConstantFP::get(floats, 0x1p16));
+  return builder.CreateTrunc(builder.CreateBitCast(sum, words), bits_type(type));
 }
 
 }  // namespace
@@ -88,13 +90,13 @@ void erase_bfloat(Job& job) {
 
 // InstCombine cannot narrow lane code, whose rounding is integer arithmetic. But where it sees that
 // an integer came from a bfloat, it turns masks and tests of the bits into fabs, fneg, copysign and
-// fcmp on that bfloat. LLVM 22's x86 back end even takes the sign bit of such an integer for 0.
+// fcmp on that bfloat. LLVM's x86 back end, and with it PoCL, can even lose the sign bit.
 void guard_bitcasts(Job& job) {
   remove_needless_bitcasts(job.module);
   const auto exposes_bits = [](const BitCastInst& cast) { return is_bfloat(cast.getSrcTy()); };
   for (BitCastInst* cast : collect<BitCastInst>(job.module, exposes_bits)) {
     IRBuilder<> builder(cast);
-    Value* bits = fenced_bits(builder, cast->getOperand(0));
+    Value* bits = disguised_bits(builder, cast->getOperand(0));
     replace(*cast, builder.CreateBitCast(bits, cast->getDestTy()));
   }
 }
