@@ -7,6 +7,7 @@ dependencies:
   - pip
   - numpy >=2
   - ml_dtypes
+  - dlpack >=1.3
   - nanobind
   - scikit-build-core
   - gtest

@@ -10,6 +10,7 @@ bench: build .conda-peers/.ready ## Time anybf16 beside PyTorch and ONNX Runtime
 	$(PEERS_PYTHON) benchmarks/matmul.py
 	$(PEERS_PYTHON) benchmarks/arrays.py
 	$(PEERS_PYTHON) benchmarks/models.py
+	build/release/tests/benchmark_calls
 
 accuracy: build .conda-peers/.ready ## Count the wrong results of PyTorch and ml_dtypes beside ours
 	$(PEERS_PYTHON) examples/accuracy_table.py

@@ -1,6 +1,6 @@
 #include "arrays.hpp"
 
-#include <nanobind/ndarray.h>
+#include <dlpack/dlpack.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
@@ -50,18 +50,45 @@ Tensor view_of(nb::handle value) {
                         strides);
 }
 
-nb::dlpack::dtype dlpack_type(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = is_float(dtype) ? Code::Float : is_unsigned(dtype) ? Code::UInt : Code::Int;
-  if (dtype == DType::bf16) code = Code::Bfloat;
-  if (dtype == DType::boolean) code = Code::Bool;
+DLDataType dlpack_type(DType dtype) {
+  DLDataTypeCode code = is_float(dtype) ? kDLFloat : is_unsigned(dtype) ? kDLUInt : kDLInt;
+  if (dtype == DType::bf16) code = kDLBfloat;
+  if (dtype == DType::boolean) code = kDLBool;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
-/// The torch module, if the program has imported it and `value` is of its type `type_name`.
-nb::handle torch_if_instance(nb::handle value, const char* type_name) {
-  const nb::handle torch = PyDict_GetItemString(PyImport_GetModuleDict(), "torch");
-  return torch && nb::isinstance(value, torch.attr(type_name)) ? torch : nb::handle();
+/// DLPack's table of C functions for the type of `value`, or null. PyTorch has it from 2.10 on. Its
+/// Python methods would take several times as long as a whole call on a small array.
+const DLPackExchangeAPI* exchange_api_of(nb::handle value) {
+  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  const nb::object capsule = nb::getattr(value.type(), name, nb::none());
+  if (capsule.is_none()) return nullptr;
+  const auto* api = static_cast<const DLPackExchangeAPI*>(
+      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+  if (api == nullptr) throw nb::python_error();
+  const bool usable = api->header.version.major == DLPACK_MAJOR_VERSION &&
+                      api->dltensor_from_py_object_no_sync != nullptr;
+  return usable ? api : nullptr;
+}
+
+nb::object wrap_for_dlpack(const DLPackExchangeAPI& api, Tensor tensor) {
+  struct Exported : DLManagedTensorVersioned {
+    Tensor tensor;
+  };
+  auto* exported = new Exported{{}, std::move(tensor)};
+  const Tensor& held = exported->tensor;
+  exported->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+  exported->deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self); };
+  exported->dl_tensor = {held.data(),
+                         {kDLCPU, 0},
+                         held.rank(),
+                         dlpack_type(held.dtype()),
+                         const_cast<std::int64_t*>(held.shape().begin()),
+                         const_cast<std::int64_t*>(held.strides().begin()),
+                         0};
+  void* object = nullptr;
+  if (api.managed_tensor_to_py_object_no_sync(exported, &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
 }
 
 bool is_python_number(nb::handle value) {
@@ -95,25 +122,26 @@ DType to_dtype(nb::handle dtype) {
 
 Tensor Arrays::read(nb::handle value) {
   if (PyArray_Check(value.ptr()) && is_plain(value)) return view_of(value);
-  if (torch_if_instance(value, "Tensor")) return read_dlpack(value);
+  if (const DLPackExchangeAPI* api = exchange_api_of(value)) return read_dlpack(*api, value);
   constexpr int plain = NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED;
   return view_of(kept_.emplace_back(
       checked(PyArray_CheckFromAny(value.ptr(), nullptr, 0, 0, plain, nullptr))));
 }
 
-Tensor Arrays::read_dlpack(nb::handle value) {
-  torch_ = true;
-  // Several times quicker than the tensor's __dlpack__, and it takes parameters too.
-  static const nb::handle to_dlpack =
-      nb::object(nb::module_::import_("torch.utils.dlpack").attr("to_dlpack")).release();
-  require(nb::cast<bool>(value.attr("is_cpu")), "PyTorch tensors must be on the CPU");
-  // The tensor outlives the call, and so its memory outlives this capsule.
-  const auto array = nb::cast<nb::ndarray<nb::ro>>(to_dlpack(value));
-  const auto dtype = std::ranges::find(all_dtypes, array.dtype(), dlpack_type);
+Tensor Arrays::read_dlpack(const DLPackExchangeAPI& api, nb::handle value) {
+  library_ = &api;
+  DLTensor view;
+  if (api.dltensor_from_py_object_no_sync(value.ptr(), &view) != 0) throw nb::python_error();
+  require(view.device.device_type == kDLCPU, "tensors must be on the CPU");
+  const auto dtype = std::ranges::find_if(all_dtypes, [&](DType candidate) {
+    const DLDataType type = dlpack_type(candidate);
+    return type.code == view.dtype.code && type.bits == view.dtype.bits && view.dtype.lanes == 1;
+  });
   if (dtype == all_dtypes.end())
     fail("tensors of {} are not supported", nb::str(value.attr("dtype")).c_str());
-  return Tensor::borrow(array.data(), *dtype, Dims({array.shape_ptr(), array.ndim()}),
-                        Dims({array.stride_ptr(), array.ndim()}));
+  const auto dims = [&](const std::int64_t* values) { return Dims(std::span(values, view.ndim)); };
+  return Tensor::borrow(static_cast<std::byte*>(view.data) + view.byte_offset, *dtype,
+                        dims(view.shape), dims(view.strides));
 }
 
 Tensor Arrays::read_values(nb::handle value) {
@@ -141,21 +169,16 @@ Tensor Arrays::read_out(nb::handle value) {
             "out must be writable, aligned and in native byte order");
     return view_of(value);
   }
-  require(torch_if_instance(value, "Tensor").is_valid(),
-          "out must be a NumPy array or a PyTorch tensor");
-  return read_dlpack(value);
+  const DLPackExchangeAPI* api = exchange_api_of(value);
+  require(api != nullptr, "out must be a NumPy array or a PyTorch tensor");
+  return read_dlpack(*api, value);
 }
 
 nb::object Arrays::wrap(Tensor tensor) const {
+  if (library_ != nullptr) return wrap_for_dlpack(*library_, std::move(tensor));
   const auto* held = new Tensor(std::move(tensor));
   nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });
   const Dims& shape = held->shape();
-  if (torch_) {
-    std::array<std::size_t, max_rank> extents{};
-    std::ranges::copy(shape, extents.begin());
-    return nb::cast(nb::ndarray<nb::pytorch>(held->data(), shape.size(), extents.data(), owner,
-                                             held->strides().begin(), dlpack_type(held->dtype())));
-  }
   Dims strides = held->strides();
   for (std::int64_t& stride : strides) stride *= size_of(held->dtype());
   nb::object array = checked(PyArray_NewFromDescr(

@@ -7,6 +7,8 @@
 
 #include "anybf16/array.hpp"
 
+struct DLPackExchangeAPI;
+
 namespace anybf16::python {
 
 namespace nb = nanobind;
@@ -37,10 +39,10 @@ class Arrays {
   nb::object wrap(Tensor tensor) const;
 
  private:
-  Tensor read_dlpack(nb::handle value);
+  Tensor read_dlpack(const DLPackExchangeAPI& api, nb::handle value);
 
   std::vector<nb::object> kept_;
-  bool torch_ = false;
+  const DLPackExchangeAPI* library_ = nullptr;  // Null for NumPy.
 };
 
 }  // namespace anybf16::python

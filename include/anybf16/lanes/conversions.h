@@ -44,8 +44,9 @@ ANYBF16_LANE_CONSTEXPR f32 odd_from_f64(u32 high, u32 low) {
 // From 2^24 on this rounds to odd at 2^8, which leaves 16 bits or more: plenty for bf16, in far
 // fewer steps than odd_from_i64.
 ANYBF16_LANE f32 coarse_odd_from_i32(i32 x) {
-  const i32 sticky = (x | ((x & 0xff) + 0xff)) & ~0xff;
-  return to_f32(select(as_u32(x) + 0x01000000u < 0x02000000u, x, sticky));
+  const mask large = as_u32(x) + 0x01000000u >= 0x02000000u;
+  if (!any_lane(large)) return to_f32(x);
+  return to_f32(select(large, (x | ((x & 0xff) + 0xff)) & ~0xff, x));
 }
 
 // The number of zeros above the highest set bit of x, which must not be 0.

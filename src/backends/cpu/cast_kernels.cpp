@@ -1,6 +1,8 @@
 // Casts to the built-in types, as plain loops. Those that bf16 goes through are compiled for each
 // target, and the rest once.
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstdint>
 
 #include "backends/cpu/element_kernels.hpp"
@@ -19,17 +21,32 @@ namespace {
 /// A stored bf16, which is the high half of an f32.
 enum class Bf16 : std::uint16_t {};
 
+template <class T>
+auto value_of(T stored) {
+  if constexpr (std::is_same_v<T, Bf16>) {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(stored) << 16);
+  } else {
+    return stored;
+  }
+}
+
 template <class To, class From>
 void cast(const ElementCall& call) {
   const auto* in = static_cast<const From*>(call.in[0]);
   auto* out = static_cast<To*>(call.out);
-  for (std::int64_t i = 0, count = call.count; i < count; ++i) {
-    if constexpr (std::is_same_v<From, Bf16>) {
-      out[i] = convert<To>(std::bit_cast<float>(static_cast<std::uint32_t>(in[i]) << 16));
-    } else {
-      out[i] = convert<To>(in[i]);
+  const std::int64_t count = call.count;
+  if constexpr (std::is_same_v<To, double> && std::is_same_v<From, Bf16>) {
+    // Keeping a NaN's bits costs more than the conversion, and NaNs are rare.
+    std::uint16_t greatest = 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      greatest = std::max<std::uint16_t>(greatest, static_cast<std::uint16_t>(in[i]) & 0x7fff);
+    }
+    if (!std::isnan(value_of(Bf16{greatest}))) {
+      for (std::int64_t i = 0; i < count; ++i) out[i] = value_of(in[i]);
+      return;
     }
   }
+  for (std::int64_t i = 0; i < count; ++i) out[i] = convert<To>(value_of(in[i]));
 }
 
 template <class From>

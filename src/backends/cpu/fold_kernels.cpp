@@ -5,6 +5,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/fold_kernels.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/reduce-inl.h"
@@ -23,6 +24,8 @@ HWY_INLINE void fold_columns(const Fold& fold, AccumulatorOf<Stored> identity, s
   const Tag<Stored> d;
   constexpr std::int64_t width = lanes_of<decltype(d)>;
   auto* out = static_cast<AccumulatorOf<Stored>*>(fold.accumulators) + first;
+  constexpr std::size_t prefetch_bytes = 1024;
+  const bool long_rows = vectors > 1 && fold.columns * sizeof(Stored) > prefetch_bytes;
   hn::Vec<decltype(d)> sums[vectors];
   HWY_UNROLL(4)
   for (int v = 0; v < vectors; ++v) {
@@ -30,6 +33,9 @@ HWY_INLINE void fold_columns(const Fold& fold, AccumulatorOf<Stored> identity, s
   }
   for (int i = 0; i < fold.count; ++i) {
     const auto* row = reinterpret_cast<const Stored*>(fold.rows[i]);
+    for (std::size_t byte = 0; byte < vectors * width * sizeof(Stored) && long_rows; byte += 64) {
+      hwy::Prefetch(fold.rows[i] + first * sizeof(Stored) + prefetch_bytes + byte);
+    }
     HWY_UNROLL(4)
     for (int v = 0; v < vectors; ++v) {
       const std::int64_t column = first + v * width;

@@ -34,19 +34,29 @@ std::int64_t even_part(std::int64_t total, std::int64_t limit, std::int64_t unit
   return round_up(ceil_div(total, ceil_div(total, limit)), unit);
 }
 
+/// Whether the right operand is used too little to be worth packing.
+bool stays_unpacked(const Product& p) {
+  return p.m <= max_unpacked_rows && p.packed == nullptr && p.right_type == DType::bf16 &&
+         p.right_k_stride == 1;
+}
+
 Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) {
   const std::int64_t right_size = p.right_type == DType::bf16 ? 2 : 4;
   const bool few_rows = p.m <= 4 * tile_rows;
   std::int64_t terms = 4 * contraction_block;
-  if (few_rows && p.packed != nullptr) terms = 32 * contraction_block;
+
   // With few rows the time goes on reading the right operand, so read long runs of it.
-  if (few_rows && p.packed == nullptr && p.right_n_stride == 1) terms = contraction_block;
+  if (few_rows)
+    terms =
+        p.packed == nullptr && p.right_n_stride == 1 ? contraction_block : 32 * contraction_block;
   terms = std::min(p.k, even_part(p.k, terms, contraction_block));
 
   const std::int64_t fitting = right_block_bytes() / (terms * right_size);
   std::int64_t columns = std::clamp<std::int64_t>(fitting / 128 * 128, 128, 1024);
-  if (p.m <= tile_rows && p.packed == nullptr && p.right_n_stride != 1) {
-    columns = column_multiple;  // Used once, so it had better stay in L1.
+  if (stays_unpacked(p)) {
+    columns = 1024;
+  } else if (few_rows && p.packed == nullptr && p.right_n_stride != 1) {
+    columns = std::clamp<std::int64_t>(fitting / 2, column_multiple, 1024);
   }
   columns = even_part(p.n, columns, column_multiple);
 
@@ -76,14 +86,16 @@ class Worker {
       : p_(product),
         kernels_(tile_kernels()),
         blocking_(blocking),
-        dot_(dot),
+        dot_(dot && !stays_unpacked(product)),
         pairs_(p_.right_type == DType::bf16),
         keeps_sums_(blocking.terms < p_.k),
         stride_(panel_stride(pairs_ ? ceil_div(blocking.terms, 2) : blocking.terms)),
         sums_stride_(blocking.columns + panel_columns),
         scratch_{
             ceil_div(blocking.terms, contraction_block) * kernels_.tile_rows * row_words * 4,
-            p_.packed != nullptr ? 0 : blocking.columns / panel_columns * stride_ * 4,
+            p_.packed != nullptr || stays_unpacked(p_)
+                ? 0
+                : blocking.columns / panel_columns * stride_ * 4,
             (keeps_sums_ ? blocking.rows : kernels_.tile_rows) * sums_stride_ * 4,
             kernels_.tile_rows * blocking.terms * size_of(p_.left_type),
             p_.right_type == DType::f16 ? blocking.terms * blocking.columns * 4 : 0,
@@ -101,8 +113,16 @@ class Worker {
         float* sums = scratch_.region<float>(sums_region);
         if (keeps_sums_) sums += (row - first_row) * sums_stride_;
         const auto multiply = pack_left(item, {row, rows, term, terms}, right.least_exponent);
-        multiply({scratch_.region<std::uint32_t>(left_region), right.panels, rows,
-                  round_up(columns, column_multiple), terms, sums, sums_stride_, term == 0});
+        const TileProduct tile{scratch_.region<std::uint32_t>(left_region),
+                               right.panels,
+                               rows,
+                               round_up(columns, column_multiple),
+                               terms,
+                               sums,
+                               sums_stride_,
+                               term == 0};
+        right.unpacked.data != nullptr ? kernels_.multiply_unpacked(tile, right.unpacked)
+                                       : multiply(tile);
         if (term + terms < p_.k) continue;
         for (int r = 0; r < rows; ++r) {
           store_accumulators(sums + r * sums_stride_,
@@ -120,6 +140,7 @@ class Worker {
   struct Right {
     Panels panels;
     int least_exponent = 0;
+    Block unpacked = {};
   };
 
   Right pack_right(const Product::Item& item, std::int64_t term, std::int64_t terms,
@@ -131,6 +152,7 @@ class Worker {
     const std::int64_t offset = term * p_.right_k_stride + column * p_.right_n_stride;
     const Block block{item.right + offset * size_of(p_.right_type), terms, columns,
                       p_.right_k_stride, p_.right_n_stride};
+    if (stays_unpacked(p_)) return {.panels = {}, .unpacked = block};
     const Panels panels{scratch_.region<std::uint32_t>(right_region), stride_};
     if (pairs_) return {panels, kernels_.pack_pairs(block, panels)};
     kernels_.pack_floats(p_.right_type == DType::f16 ? widen_f16(block) : block, panels);

@@ -79,6 +79,38 @@ HWY_INLINE Words load_columns(const T* from, std::int64_t k_stride, bool more,
   }
 }
 
+/// The words for `width` steps of `width` columns, from a block that is contiguous along k.
+template <class T>
+HWY_INLINE void load_square(const Block& from, std::int64_t step, std::int64_t column,
+                            Words (&square)[width]) {
+  constexpr std::int64_t per_word = sizeof(Word) / sizeof(T);
+  const T* corner =
+      reinterpret_cast<const T*>(from.data) + column * from.n_stride + step * per_word;
+  const std::int64_t available = from.k - step * per_word;
+  if (HWY_LIKELY(column + width <= from.n && available >= width * per_word)) {
+    // Memory is slow to serve so many short streams, so fetch the next panel into L2 meanwhile: in
+    // address order if its columns follow each other.
+    const bool adjacent = from.n_stride == from.k;
+    const T* ahead =
+        corner + panel_columns * from.n_stride + (adjacent ? (width - 1) * step * per_word : 0);
+    const std::int64_t ahead_stride = adjacent ? width * per_word : from.n_stride;
+    HWY_UNROLL(16)
+    for (int i = 0; i < width; ++i) {
+      square[i] = load_steps(corner + i * from.n_stride, width * per_word);
+      __builtin_prefetch(ahead + i * ahead_stride, 0, 2);
+    }
+  } else {
+    Words edge[width];
+    for (int i = 0; i < width; ++i) {
+      edge[i] =
+          column + i < from.n ? load_steps(corner + i * from.n_stride, available) : hn::Zero(du);
+    }
+    HWY_UNROLL(16)
+    for (int i = 0; i < width; ++i) square[i] = edge[i];
+  }
+  transpose(du, square);
+}
+
 template <class T>
 int pack_right(const Block& shared, Panels to) {
   constexpr std::int64_t per_word = sizeof(Word) / sizeof(T);
@@ -105,24 +137,8 @@ int pack_right(const Block& shared, Panels to) {
 
   for (std::int64_t j = 0; j < padded; j += width) {
     for (std::int64_t step = 0; step < steps; step += width) {
-      const T* corner = data + j * from.n_stride + step * per_word;
-      const std::int64_t available = from.k - step * per_word;
       Words square[width];
-      if (j + width <= from.n && available >= width * per_word) {
-        HWY_UNROLL(16)
-        for (int i = 0; i < width; ++i) {
-          square[i] = load_steps(corner + i * from.n_stride, width * per_word);
-        }
-      } else {
-        Words edge[width];
-        for (int i = 0; i < width; ++i) {
-          edge[i] =
-              j + i < from.n ? load_steps(corner + i * from.n_stride, available) : hn::Zero(du);
-        }
-        HWY_UNROLL(16)
-        for (int i = 0; i < width; ++i) square[i] = edge[i];
-      }
-      transpose(du, square);
+      load_square<T>(from, step, j, square);
       HWY_UNROLL(16)
       for (int i = 0; i < width; ++i) {
         if (step + i < steps) hn::Store(least.see(square[i]), du, word_at(to, step + i, j));
@@ -183,43 +199,63 @@ HWY_INLINE void add_outer_product(Floats (&sums)[rows][vectors], const float* le
   }
 }
 
+/// Two steps of k, from the halves of `right(v)`.
+template <int rows, int vectors, class Right>
+HWY_INLINE void add_pairs(Floats (&sums)[rows][vectors], const float* left, const Right& right) {
+  add_outer_product<Form::pairs>(
+      sums, left, [&](int v) HWY_ATTR { return hn::And(right(v), hn::Set(du, 0xffff0000)); });
+  if (rows * vectors > 2)
+    HWY_FENCE;  // Load the words again: there are no registers to keep them in.
+  add_outer_product<Form::pairs>(sums, left + 1,
+                                 [&](int v) HWY_ATTR { return hn::ShiftLeft<16>(right(v)); });
+}
+
+/// The left operand of the contraction block that starts at term `first`.
+HWY_INLINE const float* left_block(const TileProduct& tile, std::int64_t first) {
+  return reinterpret_cast<const float*>(tile.left) +
+         first / contraction_block * tile_rows * row_words;
+}
+
+/// Adds that block's chains to the tile's sums.
+template <int rows, int vectors>
+HWY_INLINE void add_block(const TileProduct& tile, std::int64_t first, std::int64_t column,
+                          const Floats (&chains)[rows][vectors]) {
+  const bool replace = tile.fresh && first == 0;
+  const std::int64_t stride = tile.sums_stride;
+  float* row = tile.sums + column;
+  HWY_UNROLL(12)
+  for (int r = 0; r < rows; ++r, row += stride) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < vectors; ++v) {
+      float* sum = row + v * width;
+      hn::Store(replace ? chains[r][v] : hn::Add(hn::Load(df, sum), chains[r][v]), df, sum);
+    }
+  }
+}
+
 template <Form form, int rows, int vectors>
 HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
   constexpr std::int64_t per_step = form == Form::floats ? 1 : 2;
   Panels right{word_at(tile.right, 0, column), tile.right.stride};
   for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
-    Floats sums[rows][vectors];
+    Floats chains[rows][vectors];
     HWY_UNROLL(24)
-    for (int i = 0; i < rows * vectors; ++i) sums[i / vectors][i % vectors] = hn::Zero(df);
+    for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
 
-    const auto* left = reinterpret_cast<const float*>(tile.left) +
-                       first / contraction_block * tile_rows * row_words;
+    const float* left = left_block(tile, first);
     const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), per_step);
     const Word* const end = right.words + steps * panel_columns;
     const auto words = [&](int v) HWY_ATTR { return hn::Load(du, word_at(right, 0, v * width)); };
     do {
       if constexpr (form == Form::pairs) {
-        add_outer_product<form>(sums, left++, [&](int v) HWY_ATTR {
-          return hn::And(words(v), hn::Set(du, 0xffff0000));
-        });
-        HWY_FENCE;  // Load the words again: there are no registers to keep them in.
-        add_outer_product<form>(sums, left++,
-                                [&](int v) HWY_ATTR { return hn::ShiftLeft<16>(words(v)); });
+        add_pairs(chains, left, words);
       } else {
-        add_outer_product<form>(sums, left++, words);
+        add_outer_product<form>(chains, left, words);
       }
+      left += form == Form::pairs ? 2 : 1;
       right.words += panel_columns;
     } while (right.words != end);
-
-    const bool replace = tile.fresh && first == 0;
-    float* const corner = tile.sums + column;
-    const std::int64_t stride = tile.sums_stride;
-    HWY_UNROLL(24)
-    for (int i = 0; i < rows * vectors; ++i) {
-      float* total = corner + i / vectors * stride + i % vectors * width;
-      const Floats block = sums[i / vectors][i % vectors];
-      hn::Store(replace ? block : hn::Add(hn::Load(df, total), block), df, total);
-    }
+    add_block(tile, first, column, chains);
   }
 }
 
@@ -246,6 +282,40 @@ void multiply(const TileProduct& tile) {
   by_rows[tile.rows - 1](tile);
 }
 
+/// Transposes in registers what packing would store and load again.
+template <int rows>
+void multiply_unpacked_rows(const TileProduct& tile, const Block& shared) {
+  constexpr int sides = panel_columns / width;
+  const Block right = shared;
+  for (std::int64_t column = 0; column < tile.columns; column += panel_columns) {
+    for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+      Floats chains[sides][rows][1];
+      for (int i = 0; i < sides * rows; ++i) chains[i / rows][i % rows][0] = hn::Zero(df);
+      const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), 2);
+      for (std::int64_t step = 0; step < steps; step += width) {
+        const float* left = left_block(tile, first) + 2 * step;
+        HWY_UNROLL(2)
+        for (int side = 0; side < sides; ++side) {
+          Words square[width];
+          load_square<Bf16Bits>(right, first / 2 + step, column + side * width, square);
+          HWY_UNROLL(16)
+          for (int i = 0; i < width; ++i) {
+            if (step + i >= steps) break;
+            add_pairs(chains[side], left + 2 * i, [&](int) HWY_ATTR { return square[i]; });
+          }
+        }
+      }
+      for (int side = 0; side < sides; ++side)
+        add_block(tile, first, column + side * width, chains[side]);
+    }
+  }
+}
+
+void multiply_unpacked(const TileProduct& tile, const Block& right) {
+  static_assert(max_unpacked_rows == 2);
+  tile.rows == 1 ? multiply_unpacked_rows<1>(tile, right) : multiply_unpacked_rows<2>(tile, right);
+}
+
 void pack_floats(const Block& from, Panels to) { pack_right<Word>(from, to); }
 
 }  // namespace
@@ -257,6 +327,7 @@ TileKernels make_tile_kernels() {
                       pack_left_pairs,
                       multiply<Form::floats>,
                       multiply<Form::pairs>,
+                      multiply_unpacked,
                       nullptr};
 #if HWY_TARGET == HWY_AVX3
   // On Intel's cores the instruction is no faster than the two FMAs that it replaces.

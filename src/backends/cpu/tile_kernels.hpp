@@ -18,6 +18,7 @@ inline constexpr std::int64_t panel_columns = 16;
 /// Packed columns are padded with zeros to a multiple of this, which every tile's width divides.
 inline constexpr std::int64_t column_multiple = 32;
 inline constexpr int max_tile_rows = 12;
+inline constexpr int max_unpacked_rows = 2;
 /// One cache line more than a block, so that the rows of a tile fall in different cache sets.
 inline constexpr std::int64_t row_words = contraction_block + 16;
 
@@ -57,6 +58,8 @@ struct TileKernels {
   void (*multiply_floats)(const TileProduct&);
   /// f32 on the left, with -0 after an odd k; pairs on the right.
   void (*multiply_pairs)(const TileProduct&);
+  /// The same for `max_unpacked_rows` at most, with bf16 that is contiguous along k on the right.
+  void (*multiply_unpacked)(const TileProduct&, const Block& right);
   /// Pairs on both sides. Null if the target has no such instruction.
   void (*dot_pairs)(const TileProduct&);
 };

@@ -65,21 +65,43 @@ HWY_INLINE V fused_multiply_add(V a, V b, V c) {
   return hn::MulAdd(a, b, c);
 }
 
-/// Transposes the square matrix whose rows are `v`. Each round moves one bit of the row number
-/// into the lane number, and one bit back.
-template <class D>
-HWY_INLINE void transpose(D d, hn::Vec<D> (&v)[lanes_of<D>]) {
-  constexpr int n = lanes_of<D>;
+/// Transposes the n by n matrices in `v`: one if `whole`, else one in each 128 bits. Each round
+/// moves one bit of the row number into the lane number, and one bit back.
+template <bool whole, class D, int n>
+HWY_INLINE void interleave_rounds(D d, hn::Vec<D> (&v)[n]) {
   HWY_UNROLL(4)
   for (int round = 1; round < n; round *= 2) {
     hn::Vec<D> next[n];
     HWY_UNROLL(8)
     for (int i = 0; i < n / 2; ++i) {
-      next[2 * i] = hn::InterleaveWholeLower(d, v[i], v[i + n / 2]);
-      next[2 * i + 1] = hn::InterleaveWholeUpper(d, v[i], v[i + n / 2]);
+      const hn::Vec<D> a = v[i];
+      const hn::Vec<D> b = v[i + n / 2];
+      next[2 * i] = whole ? hn::InterleaveWholeLower(d, a, b) : hn::InterleaveLower(d, a, b);
+      next[2 * i + 1] = whole ? hn::InterleaveWholeUpper(d, a, b) : hn::InterleaveUpper(d, a, b);
     }
     HWY_UNROLL(16)
     for (int i = 0; i < n; ++i) v[i] = next[i];
+  }
+}
+
+/// Transposes the square matrix whose rows are `v`.
+template <class D>
+HWY_INLINE void transpose(D d, hn::Vec<D> (&v)[lanes_of<D>]) {
+  constexpr int n = lanes_of<D>;
+  if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(v[0]) == 32) {
+    // Here a whole interleave is two shuffles. So swap the off-diagonal quarters, and then
+    // transpose all four quarters with shuffles that stay inside 128 bits.
+    hn::Vec<D> top[n / 2];
+    hn::Vec<D> bottom[n / 2];
+    for (int i = 0; i < n / 2; ++i) {
+      top[i] = hn::ConcatLowerLower(d, v[i + n / 2], v[i]);
+      bottom[i] = hn::ConcatUpperUpper(d, v[i + n / 2], v[i]);
+    }
+    interleave_rounds<false>(d, top);
+    interleave_rounds<false>(d, bottom);
+    for (int i = 0; i < n; ++i) v[i] = i < n / 2 ? top[i] : bottom[i - n / 2];
+  } else {
+    interleave_rounds<true>(d, v);
   }
 }
 
