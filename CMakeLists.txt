@@ -31,7 +31,7 @@ find_package(TBB REQUIRED)
 add_library(anybf16_highway INTERFACE)
 target_link_libraries(anybf16_highway INTERFACE hwy::hwy)
 target_compile_definitions(anybf16_highway INTERFACE
-  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_NEON_WITHOUT_AES|HWY_EMU128)")
+  "HWY_DISABLED_TARGETS=~(HWY_AVX3|HWY_AVX2|HWY_NEON_WITHOUT_AES|HWY_EMU128)")
 
 if(ANYBF16_TESTS)
   enable_testing()

@@ -33,7 +33,8 @@ lint: build ## Check formatting, clang-tidy, ruff and mypy
 	mypy
 	run-clang-tidy -quiet -hide-progress -p build/release -extra-arg=-Wno-ignored-optimization-argument '^(?!.*/\.conda)'
 
-format: .conda/.dev
+format: build ## Format the code, and rewrite the table of operators
+	python tools/operator_table.py > docs/operators.md
 	$(SOURCES) '*.cpp' '*.hpp' '*.h' '*.cu' '*.cl' | xargs clang-format -i
 	ruff check --fix-only
 	ruff format

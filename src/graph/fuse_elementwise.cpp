@@ -13,6 +13,7 @@ class Joiner {
   /// Adds the code of `node`. Its input `replaced`, if it has one, is `replacement`.
   Expr add(const Node& node, ValueId replaced = no_value, Expr replacement = {}) {
     std::vector<Expr> arguments;
+    arguments.reserve(node.inputs.size());
     for (const ValueId id : node.inputs)
       arguments.push_back(id == replaced ? replacement : load(id));
     return program_->call(*node.program, arguments);

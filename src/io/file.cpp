@@ -73,7 +73,7 @@ Tensor Contents::tensor(std::uint64_t offset, std::uint64_t length, DType dtype,
   if (!mapped_) return copy_tensor(data, dtype, shape);
 
   const std::shared_ptr<const void> pages(
-      data.data(), [data, file = owner_](const void*) { release_pages(data); });
+      owner_.get(), [data, file = owner_](const void*) { release_pages(data); });
   if (offset % size_of(dtype) != 0 || dtype == DType::boolean)
     return copy_tensor(data, dtype, shape);
   return Tensor::borrow(data.data(), dtype, shape, {}, pages);

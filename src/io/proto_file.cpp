@@ -36,7 +36,7 @@ void point_at(TensorProto& tensor, std::size_t offset, std::size_t length) {
 
 /// Protobuf parses everything but the fields that are large enough to hold weights. Those are
 /// entered here, down to the raw data of tensors, which is only located.
-bool merge(Message& message, std::string_view bytes, const char* file_start, int depth) {
+bool merge(Message& message, std::string_view bytes, std::string_view file, int depth) {
   constexpr std::size_t large = 2048;
   constexpr int max_depth = 100;
   std::size_t merged = 0;
@@ -61,13 +61,13 @@ bool merge(Message& message, std::string_view bytes, const char* file_start, int
     if (!message.MergeFromString(bytes.substr(merged, start - merged))) return false;
     merged = end;
     if (is_raw_data) {
-      point_at(static_cast<TensorProto&>(message), body.data() - file_start, length);
+      point_at(static_cast<TensorProto&>(message), body.begin() - file.begin(), length);
       continue;
     }
     const auto& reflection = *message.GetReflection();
     Message& child = field->is_repeated() ? *reflection.AddMessage(&message, field)
                                           : *reflection.MutableMessage(&message, field);
-    if (!merge(child, body, file_start, depth + 1)) return false;
+    if (!merge(child, body, file, depth + 1)) return false;
   }
   return message.MergeFromString(bytes.substr(merged));
 }
@@ -108,7 +108,7 @@ TensorProto::DataType dtype_to_onnx(DType dtype) { return onnx_types[static_cast
 
 ProtoFile::ProtoFile(const fs::path& path) : contents_(Contents::map(path)), path_(path) {}
 
-bool ProtoFile::parse(Message& message) const { return merge(message, bytes(), bytes().data(), 0); }
+bool ProtoFile::parse(Message& message) const { return merge(message, bytes(), bytes(), 0); }
 
 Tensor ProtoFile::tensor(const TensorProto& proto) {
   const DType dtype = dtype_from_onnx(proto.data_type());

@@ -49,6 +49,7 @@ Subgraph Scope::import_subgraph(const onnx::GraphProto& proto,
   require(proto.input_size() == std::ssize(input_types), "graph {} has {} inputs, but needs {}",
           quote(proto.name()), proto.input_size(), input_types.size());
   std::vector<std::pair<std::string, DType>> inputs;
+  inputs.reserve(input_types.size());
   for (const DType dtype : input_types) {
     inputs.emplace_back(proto.input(static_cast<int>(inputs.size())).name(), dtype);
   }

@@ -31,7 +31,7 @@ std::string to_string(const TensorInfo& info) {
 namespace onnx_import {
 namespace {
 
-const Tensor& checked(const TensorInfo& info, const Tensor& fed) {
+Tensor checked(const TensorInfo& info, const Tensor& fed) {
   if (fed && fed.dtype() == info.dtype && info.allows(fed.shape())) return fed;
   const bool channels_last =
       fed.rank() == 4 && !info.allows(fed.shape()) && info.allows(fed.move_axis(3, 1).shape());

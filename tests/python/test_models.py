@@ -74,6 +74,8 @@ def test_one_session_serves_several_threads(data):
 def test_a_row_gives_the_same_bits_alone_as_in_its_batch(data):
     model = anybf16.InferenceSession(data.parent / "model.onnx")
     feeds = read_tensors(data, "input")
+    if isinstance(model.get_inputs()[0].shape[0], int):
+        pytest.skip("the batch size is fixed")
     together = model.run(None, feeds)
     for row in range(len(together[0])):
         alone = model.run(None, {name: x[row : row + 1] for name, x in feeds.items()})

@@ -19,7 +19,7 @@ std::string processor_name() {
 
 bool emulation_forced() {
   const char* value = std::getenv("ANYBF16_EMULATE");
-  return value != nullptr && std::string_view(value) != "" && std::string_view(value) != "0";
+  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
 Backend make_backend() {

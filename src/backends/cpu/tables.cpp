@@ -90,7 +90,8 @@ std::shared_ptr<const Table> find_table(const Program& program, std::int64_t cou
   }
 
   Entry& entry = entries.front();
-  if (entry.table == nullptr && (entry.elements += count) >= 2 * table_size) {
+  entry.elements += count;
+  if (entry.table == nullptr && entry.elements >= 2 * table_size) {
     const auto table = std::make_shared<Table>(every_value());
     run_in_place(Tensor::borrow(table->data(), DType::bf16, {table_size}));
     entry.table = table;

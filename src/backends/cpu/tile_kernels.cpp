@@ -83,7 +83,7 @@ HWY_INLINE Words load_columns(const T* from, std::int64_t k_stride, bool more,
 template <class T>
 HWY_INLINE void load_square(const Block& from, std::int64_t step, std::int64_t column,
                             Words (&square)[width]) {
-  constexpr std::int64_t per_word = sizeof(Word) / sizeof(T);
+  constexpr std::int64_t per_word = sizeof(T) == 2 ? 2 : 1;
   const T* corner =
       reinterpret_cast<const T*>(from.data) + column * from.n_stride + step * per_word;
   const std::int64_t available = from.k - step * per_word;
@@ -113,7 +113,7 @@ HWY_INLINE void load_square(const Block& from, std::int64_t step, std::int64_t c
 
 template <class T>
 int pack_right(const Block& shared, Panels to) {
-  constexpr std::int64_t per_word = sizeof(Word) / sizeof(T);
+  constexpr std::int64_t per_word = sizeof(T) == 2 ? 2 : 1;
   const Block from = shared;  // A copy that the stores cannot alias.
   const auto* data = reinterpret_cast<const T*>(from.data);
   const std::int64_t steps = ceil_div(from.k, per_word);

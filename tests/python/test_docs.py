@@ -1,0 +1,60 @@
+"""The manual's examples run, and its table of operators is current."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT, TOOL
+
+PREFIX = Path(sys.prefix)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language, pattern=""):
+    return [
+        pytest.param(code, id=page.name)
+        for page in PAGES
+        for code in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        if re.search(pattern, code)
+    ]
+
+
+def output_of(*command):
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_pass_their_assertions(code):
+    output_of(sys.executable, "-c", code)
+
+
+@pytest.mark.parametrize("code", examples("sh", "^anybf16 "))
+def test_commands_succeed(code):
+    for line in code.splitlines():
+        assert output_of(TOOL, *shlex.split(line, comments=True)[1:])
+
+
+@pytest.mark.parametrize("code", examples("cpp", r"int main"))
+def test_cpp_examples_print_what_their_last_comment_says(code, tmp_path):
+    (tmp_path / "example.cpp").write_text(code)
+    output_of(
+        PREFIX / "bin/g++",
+        "-std=c++20",
+        tmp_path / "example.cpp",
+        "-lanybf16",
+        "-o",
+        tmp_path / "example",
+    )
+    assert output_of(tmp_path / "example") == code.rpartition("// ")[2]
+
+
+def test_the_operator_table_is_current():
+    assert (
+        output_of(sys.executable, "tools/operator_table.py")
+        == (ROOT / "docs/operators.md").read_text()
+    )
