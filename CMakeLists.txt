@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.28)
 project(anybf16 VERSION 0.1.0 LANGUAGES CXX)
 
 option(ANYBF16_RUNTIME "Build the runtime library and the anybf16 tool" ON)
+option(ANYBF16_CUDA "Build the CUDA back end, which needs the headers of CUDA, NVRTC and cuBLASLt" OFF)
 option(ANYBF16_PYTHON "Build the Python package" OFF)
 option(ANYBF16_LEGALIZER "Build the LLVM pass and anybf16-legalize" OFF)
 option(ANYBF16_TESTS "Build the C++ tests" OFF)

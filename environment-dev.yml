@@ -19,8 +19,10 @@ dependencies:
   - lit
   - spirv-tools
   - ocl-icd
-  - opencl-headers
   - intel-opencl-rt
+  - cuda-cudart-dev
+  - cuda-nvrtc-dev
+  - libcublas-dev
   - ruff
   - mypy
   - mpmath

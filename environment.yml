@@ -13,4 +13,5 @@ dependencies:
   - libonnx 1.22.*
   - mpfr
   - nlohmann_json
+  - opencl-headers
   - tbb-devel

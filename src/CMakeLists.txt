@@ -5,8 +5,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
 anybf16_add_layer(core
-  SOURCES aspects.cpp check.cpp context.cpp element.cpp host_memory.cpp program.cpp shapes.cpp
-          tensor.cpp
+  SOURCES aspects.cpp block_pool.cpp check.cpp context.cpp element.cpp host_memory.cpp
+          merged_axes.cpp program.cpp shapes.cpp tensor.cpp write_file.cpp
   USES anybf16_headers fmt::fmt
   PRIVATE TBB::tbb)
 
@@ -25,15 +25,17 @@ set_source_files_properties(backends/cpu/tile_kernels.cpp PROPERTIES
 # Lets loops with comparisons vectorise. It changes no value: nothing here reads exception flags.
 target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 
+include(backends/gpu/gpu.cmake)
+
 anybf16_add_layer(ops
   SOURCES array.cpp attention.cpp destination.cpp devices.cpp einsum.cpp elementwise.cpp host.cpp
           indexing.cpp matmul.cpp movement.cpp normalize.cpp reduce.cpp window.cpp
   USES anybf16_core
-  PRIVATE anybf16_cpu)
+  PRIVATE anybf16_cpu anybf16_gpu)
 
 anybf16_add_layer(graph
   SOURCES executor.cpp fold_constants.cpp fuse_elementwise.cpp graph.cpp memory_plan.cpp
-          pack_weights.cpp remove_dead_nodes.cpp
+          pack_weights.cpp remove_dead_nodes.cpp upload_constants.cpp
   USES anybf16_ops)
 
 anybf16_add_layer(io
@@ -53,7 +55,7 @@ anybf16_add_layer(onnx
 add_library(anybf16 SHARED)
 target_link_libraries(anybf16
   PUBLIC anybf16_headers
-  PRIVATE anybf16_core anybf16_cpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx)
+  PRIVATE anybf16_core anybf16_cpu anybf16_gpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx)
 target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 # For the tool, the bindings and the tests: the library, and the headers of its lower layers.

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
+
+#include "anybf16/tensor.hpp"
 
 namespace anybf16 {
 
@@ -15,6 +18,7 @@ struct Aspects {
   bool native_bf16_dot = false;
   bool native_bf16_matrix = false;
 
+  bool f16 = false;
   bool f64 = false;
   bool f32_subnormals = false;
 
@@ -29,12 +33,37 @@ struct Device {
   /// All that the device could use, fastest first.
   std::vector<std::string> instruction_sets;
   Aspects aspects;
+  /// Such as a native instruction that is not used because it failed its self-test.
+  std::vector<std::string> notes = {};
 };
 
 std::vector<Device> devices();
 
+/// The name of each kind of back end that has no device, such as "cuda", and the reason.
+std::vector<std::pair<std::string, std::string>> absent_backends();
+
 /// The device called `name`. Throws if there is none.
 Device find_device(std::string_view name);
+
+/// `x` in the memory of a device, with the same strides. Array functions and sessions read it
+/// there, and an array function leaves its result there too.
+Tensor to_device(const Tensor& x, std::string_view device);
+
+/// `x` in main memory.
+Tensor to_host(const Tensor& x);
+
+/// While it lives, this thread's array functions run on a device. Operands in main memory are
+/// copied there, and if all operands were, the result is copied back.
+class UseDevice {
+ public:
+  explicit UseDevice(std::string_view device);
+  ~UseDevice();
+  UseDevice(const UseDevice&) = delete;
+  UseDevice& operator=(const UseDevice&) = delete;
+
+ private:
+  std::unique_ptr<class ContextScope> scope_;
+};
 
 /// Limits the threads of array functions, and of sessions that have no limit of their own.
 void set_num_threads(int threads);

@@ -37,8 +37,7 @@ struct SessionOptions {
   std::string device = "cpu";
   /// Follows set_num_threads if not given.
   std::optional<int> threads = {};
-  /// Rules out hardware whose order of additions is its own. The CPU has none, so it is always
-  /// reproducible.
+  /// Rules out a GPU's matrix units, whose order of additions is their own.
   bool reproducible = false;
   /// Turning this off changes speed and memory, but no bit of any output.
   bool optimize = true;
@@ -65,6 +64,9 @@ class InferenceSession {
 
   /// Returns every output, row-major and in memory of its own. Appends each node to `trace`.
   std::vector<Tensor> run(const Feeds& feeds, Trace* trace = nullptr) const;
+
+  /// Like `run`, but leaves the outputs on the device, where a cache can be fed to the next run.
+  std::vector<Tensor> run_on_device(const Feeds& feeds, Trace* trace = nullptr) const;
 
  private:
   struct State;

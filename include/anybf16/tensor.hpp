@@ -5,11 +5,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "anybf16/dims.hpp"
 #include "anybf16/dtype.hpp"
 
 namespace anybf16 {
+
+class Backend;
 
 /// The memory behind one or more tensors.
 class Buffer {
@@ -18,8 +21,14 @@ class Buffer {
   Buffer& operator=(const Buffer&) = delete;
   virtual ~Buffer() = default;
 
-  /// The bytes, or null if they are in a form that only a back end can read.
+  /// The bytes, or null if they are on a device or packed.
   std::byte* host() const { return host_; }
+
+  /// The back end of the device that holds the bytes, or null for main memory.
+  const Backend* device() const { return device_; }
+
+  /// Whether these are weights in a form that only their back end's products can read.
+  bool packed() const { return packed_; }
 
   /// Whether anybf16 allocated the bytes, and so may overwrite them once nothing else uses them.
   bool owned() const { return owned_; }
@@ -28,6 +37,8 @@ class Buffer {
   Buffer() = default;
 
   std::byte* host_ = nullptr;
+  const Backend* device_ = nullptr;
+  bool packed_ = false;
   bool owned_ = false;
 };
 
@@ -66,7 +77,13 @@ class Tensor {
   std::int64_t bytes() const { return size_ * size_of(dtype_); }
   const Buffer* buffer() const { return buffer_.get(); }
 
-  /// The first element.
+  /// Whether the elements are in main memory. See `to_device` and `to_host`.
+  bool is_on_host() const { return buffer_->device() == nullptr; }
+
+  /// Bytes from the start of the buffer to the first element.
+  std::int64_t offset() const { return offset_; }
+
+  /// The first element of a tensor in main memory.
   template <class T = std::byte>
   T* data() const {
     return reinterpret_cast<T*>(buffer_->host() + offset_);
@@ -83,6 +100,9 @@ class Tensor {
 
   /// Whether writing to this tensor would change one of its elements and nothing else.
   bool is_sole_owner() const;
+
+  /// The bytes of the buffer that the elements span, as [first, end).
+  std::pair<std::int64_t, std::int64_t> span_in_buffer() const;
 
   /// The axes from the slowest-varying in memory to the fastest.
   Dims axes_by_stride() const;
@@ -103,6 +123,8 @@ class Tensor {
   Tensor broadcast_to(const Dims& shape) const;
   /// The same elements in row-major order under another shape, if strides can express that.
   std::optional<Tensor> try_reshape(const Dims& shape) const;
+  /// The same view of another buffer, whose first byte stands for the one at `origin` in this one.
+  Tensor rebased(std::shared_ptr<Buffer> buffer, std::int64_t origin) const;
   /// The same bits as another type of the same size.
   Tensor bit_cast(DType dtype) const;
   /// Unchecked: the caller keeps every element inside the buffer.

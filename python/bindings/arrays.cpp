@@ -123,6 +123,7 @@ DType to_dtype(nb::handle dtype) {
 
 Tensor Arrays::read(nb::handle value) {
   if (PyArray_Check(value.ptr()) && is_plain(value)) return view_of(value);
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (const DLPackExchangeAPI* api = exchange_api_of(value)) return read_dlpack(*api, value);
   constexpr int plain = NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED;
   return view_of(kept_.emplace_back(
@@ -170,12 +171,14 @@ Tensor Arrays::read_out(nb::handle value) {
             "out must be writable, aligned and in native byte order");
     return view_of(value);
   }
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   const DLPackExchangeAPI* api = exchange_api_of(value);
-  require(api != nullptr, "out must be a NumPy array or a PyTorch tensor");
+  require(api != nullptr, "out must be a NumPy array, a PyTorch tensor or a DeviceArray");
   return read_dlpack(*api, value);
 }
 
 nb::object Arrays::wrap(Tensor tensor) const {
+  if (!tensor.is_on_host()) return nb::cast(std::move(tensor));
   if (library_ != nullptr) return wrap_for_dlpack(*library_, std::move(tensor));
   const auto* held = new Tensor(std::move(tensor));
   nb::capsule owner(held, [](void* pointer) noexcept { delete static_cast<Tensor*>(pointer); });

@@ -6,9 +6,10 @@
 
 #include <random>
 
+#include "anybf16/device.hpp"
 #include "arrays.hpp"
+#include "core/program.hpp"
 #include "module.hpp"
-#include "ops/devices.hpp"
 
 namespace anybf16::python {
 namespace {
@@ -21,7 +22,8 @@ using Integers = std::variant<std::int64_t, std::vector<std::int64_t>>;
 template <class Work>
 auto on_device(const DeviceName& device, const Work& work) {
   const nb::gil_scoped_release release;
-  const ContextScope scope({.backend = device ? &ops::backend_named(*device) : nullptr});
+  std::optional<UseDevice> scope;
+  if (device) scope.emplace(*device);
   return work();
 }
 

@@ -1,5 +1,6 @@
 #include "module.hpp"
 
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -7,7 +8,7 @@
 #include "anybf16/bfloat16_text.hpp"
 #include "anybf16/device.hpp"
 #include "arrays.hpp"
-#include "core/check.hpp"
+#include "core/backend.hpp"
 
 namespace anybf16::python {
 namespace {
@@ -20,6 +21,7 @@ void bind_devices(nb::module_& module) {
       .def_ro("hardware", &Device::hardware)
       .def_ro("instruction_set", &Device::instruction_set)
       .def_ro("instruction_sets", &Device::instruction_sets)
+      .def_ro("notes", &Device::notes)
       .def_prop_ro("aspects",
                    [](const Device& device) {
                      nb::dict aspects;
@@ -32,9 +34,49 @@ void bind_devices(nb::module_& module) {
                            device.instruction_set);
       });
   module.def("devices", devices, "The devices that anybf16 can use.");
+  module.def("absent_backends", absent_backends,
+             "The name of each back end that has no device, and why.");
   module.def("set_num_threads", set_num_threads, "threads"_a,
              "Limit the threads of array functions, and of sessions without a limit of their own.");
   module.def("get_num_threads", get_num_threads, "The limit that set_num_threads sets.");
+}
+
+nb::object to_numpy(const Tensor& x) {
+  Tensor copy;
+  {
+    const nb::gil_scoped_release release;
+    copy = to_host(x);
+  }
+  return Arrays().wrap(std::move(copy));
+}
+
+void bind_device_arrays(nb::module_& module) {
+  nb::class_<Tensor>(module, "DeviceArray",
+                     "An array in the memory of a device. Functions and sessions read it there.")
+      .def_prop_ro("device", [](const Tensor& x) { return x.buffer()->device()->device().name; })
+      .def_prop_ro("dtype",
+                   [](const Tensor& x) {
+                     return nb::module_::import_("numpy").attr("dtype")(name_of(x.dtype()));
+                   })
+      .def_prop_ro("shape",
+                   [](const Tensor& x) {
+                     return nb::tuple(nb::cast(std::vector(x.shape().begin(), x.shape().end())));
+                   })
+      .def("numpy", to_numpy, "A copy in main memory.")
+      .def("__array__",
+           [](const Tensor& x, const nb::args&, const nb::kwargs&) { return to_numpy(x); })
+      .def("__repr__", [](const Tensor& x) {
+        return fmt::format("<DeviceArray {} on {}>", x, x.buffer()->device()->device().name);
+      });
+  module.def(
+      "to_device",
+      [](nb::handle x, std::string_view device) {
+        Arrays arrays;
+        Tensor moved = to_device(arrays.read(x), device);
+        // An array in main memory is not ours to hand out again.
+        return arrays.wrap(moved.is_on_host() ? cast(moved, moved.dtype()) : std::move(moved));
+      },
+      "x"_a, "device"_a, "A DeviceArray, or for the CPU an ordinary array, with the values of x.");
 }
 
 void bind_text(nb::module_& module) {
@@ -51,7 +93,7 @@ void bind_text(nb::module_& module) {
         Arrays arrays;
         const Tensor value = arrays.read_values(x);
         require(value.size() == 1, "to_string: needs one number, not {}", value);
-        return to_string(*cast(value, DType::bf16).data<bfloat16>());
+        return to_string(*cast(to_host(value), DType::bf16).data<bfloat16>());
       },
       "x"_a, "The shortest text that parses back to the bfloat16 x.");
 }
@@ -67,6 +109,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   error.attr("__module__") = "anybf16";
   error.attr("__doc__") = "The base of every exception that anybf16 raises.";
   bind_devices(module);
+  bind_device_arrays(module);
   bind_text(module);
   bind_functions(module);
   bind_session(module);

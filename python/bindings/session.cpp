@@ -64,7 +64,7 @@ std::vector<std::size_t> output_positions(const std::vector<TensorInfo>& outputs
 }
 
 nb::list run(const InferenceSession& session, const std::optional<std::vector<std::string>>& names,
-             const std::map<std::string, nb::object>& input_feed) {
+             const std::map<std::string, nb::object>& input_feed, bool keep_on_device) {
   const auto positions =
       output_positions(session.outputs(), names.value_or(std::vector<std::string>()));
   Arrays arrays;
@@ -76,7 +76,10 @@ nb::list run(const InferenceSession& session, const std::optional<std::vector<st
   std::vector<Tensor> outputs;
   {
     const nb::gil_scoped_release release;
-    outputs = session.run(feeds);
+    outputs = session.run_on_device(feeds);
+    for (const std::size_t position : positions) {
+      if (!keep_on_device) outputs[position] = to_host(outputs[position]);
+    }
   }
   nb::list results;
   for (const std::size_t position : positions) results.append(arrays.wrap(outputs[position]));
@@ -98,9 +101,11 @@ void bind_session(nb::module_& module) {
                                "An ONNX model, loaded from a path or from bytes.")
       .def("__init__", construct, "path"_a, "device"_a = "cpu", "threads"_a = nb::none(),
            "reproducible"_a = false, "optimize"_a = true)
-      .def(
-          "run", run, "output_names"_a.none(), "input_feed"_a,
-          "The named outputs, or all for None, as arrays of the library that the inputs came from.")
+      .def("run", run, "output_names"_a.none(), "input_feed"_a, nb::kw_only(),
+           "keep_on_device"_a = false,
+           "The named outputs, or all for None, as arrays of the library that the inputs came "
+           "from.\n\n"
+           "With `keep_on_device`, a session that is not on the CPU returns DeviceArrays.")
       .def("get_inputs", &InferenceSession::inputs)
       .def("get_outputs", &InferenceSession::outputs);
 

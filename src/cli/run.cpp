@@ -132,8 +132,10 @@ ExitStatus run(const RunArguments& arguments) {
   }
 
   const Device& device = session.device();
-  fmt::println("device  {}: {}, {}, {} thread{}", device.name, device.hardware,
-               device.instruction_set, session.threads(), session.threads() == 1 ? "" : "s");
+  fmt::print("device  {}: {}, {}", device.name, device.hardware, device.instruction_set);
+  if (device.name == "cpu")
+    fmt::print(", {} thread{}", session.threads(), session.threads() == 1 ? "" : "s");
+  fmt::println("");
   fmt::println("time    {:.2f} ms to load, {:.2f} ms to run", load_seconds * 1e3,
                run_seconds * 1e3);
   const int failures = print_outputs(infos, outputs, expected, arguments.tolerance);

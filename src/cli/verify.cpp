@@ -8,7 +8,7 @@
 #include "anybf16/array.hpp"
 #include "cli/commands.hpp"
 #include "core/check.hpp"
-#include "ops/devices.hpp"
+#include "core/program.hpp"
 
 namespace anybf16::cli {
 namespace {
@@ -107,9 +107,8 @@ nlohmann::ordered_json to_json(const verify::Report& report) {
 }  // namespace
 
 ExitStatus verify_device(const VerifyArguments& arguments) {
-  const Backend& backend = ops::backend_named(arguments.device);
-  const ContextScope scope({.backend = &backend});
-  const Device& device = backend.device();
+  const UseDevice scope(arguments.device);
+  const Device device = find_device(arguments.device);
   const std::vector<verify::Check> checks = select_checks(arguments.only);
 
   constexpr std::string_view row = "{:<40} {:>12} {:>12}\n";

@@ -15,7 +15,8 @@
 
 namespace anybf16 {
 
-/// One way in which a back end runs a primitive. Every kernel of a primitive gives the same bits.
+/// One way in which a back end runs a primitive. Every kernel of a primitive gives the same bits,
+/// except those on matrix units, which accept nothing in a reproducible context.
 template <class Primitive>
 struct Kernel {
   std::string_view name;
@@ -29,10 +30,32 @@ struct Kernel {
   bool Aspects::* needs = nullptr;
 };
 
-/// A device and its kernels.
+/// The memory of a device that has its own. Work on a device runs in the order of its launches, and
+/// may still be running when they return.
+class DeviceMemory {
+ public:
+  virtual ~DeviceMemory() = default;
+
+  virtual std::shared_ptr<Buffer> allocate(std::int64_t bytes) const = 0;
+
+  /// From main memory to the device.
+  virtual Tensor upload(const Tensor& x) const = 0;
+
+  /// From the device to main memory, after `finish`.
+  virtual Tensor download(const Tensor& x) const = 0;
+
+  /// Waits for this thread's work. Throws if it met a fault, such as an index out of range.
+  virtual void finish() const = 0;
+};
+
+/// A device and its kernels. Those take inputs in main memory too, but write only to the device's.
 class Backend {
  public:
-  explicit Backend(Device device) : device_(std::move(device)) {}
+  explicit Backend(Device device, const DeviceMemory* memory = nullptr)
+      : device_(std::move(device)), memory_(memory) {}
+
+  /// Null if the device works in main memory.
+  const DeviceMemory* memory() const { return memory_; }
 
   const Device& device() const { return device_; }
 
@@ -56,13 +79,16 @@ class Backend {
     fail("device {} has no kernel for these types", device_.name);
   }
 
+ protected:
+  Device device_;
+
  private:
   template <class Primitive>
   using Rows = std::vector<Kernel<Primitive>>;
   template <class... Primitives>
   using Table = std::tuple<Rows<Primitives>...>;
 
-  Device device_;
+  const DeviceMemory* memory_;
   Table<primitive::Elementwise, primitive::Copy, primitive::Gather, primitive::Scatter,
         primitive::Reduce, primitive::Scan, primitive::TopK, primitive::Softmax, primitive::Norm,
         primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool>

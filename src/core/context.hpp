@@ -10,8 +10,9 @@ namespace anybf16 {
 class Backend;
 
 struct Context {
-  const Backend* backend = nullptr;          ///< Null for the CPU.
-  int threads = 0;                           ///< Zero for get_num_threads().
+  const Backend* backend = nullptr;  ///< Null for the CPU.
+  int threads = 0;                   ///< Zero for get_num_threads().
+  bool reproducible = true;  ///< Only a session may give up the promised order of additions.
   std::vector<KernelChoice>* log = nullptr;  ///< If set, each launch is recorded here.
 };
 

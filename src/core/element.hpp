@@ -63,13 +63,13 @@ decltype(auto) visit_builtin(DType dtype, F&& f) {
 
 /// `x`, but the one canonical NaN for any NaN.
 template <class T>
-T canonical(T x) {
+constexpr T canonical(T x) {
   return x == x ? x : std::numeric_limits<T>::quiet_NaN();  // NOLINT(misc-redundant-expression)
 }
 
 /// Between built-in types. Float to integer truncates, saturates and gives 0 for NaN.
 template <class To, class From>
-To convert(From x) {
+constexpr To convert(From x) {
   using Limits = std::numeric_limits<To>;
   if constexpr (!std::is_floating_point_v<From> || std::is_same_v<To, bool>) {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 
 #include "anybf16/tensor.hpp"
+#include "core/check.hpp"
 #include "core/program.hpp"
 
 namespace anybf16 {
@@ -20,6 +22,22 @@ inline constexpr std::int64_t contraction_block = 256;
 /// in halves: j with j + 16, then with j + 8, and so on.
 inline constexpr std::int64_t reduction_block = 8192;
 inline constexpr std::int64_t reduction_partials = 32;
+
+// The faults that only a kernel can find.
+
+[[noreturn]] inline void throw_division_by_zero() { fail("integer division by zero"); }
+
+[[noreturn]] inline void throw_bad_index(std::int64_t index, std::int64_t extent) {
+  fail("index {} is out of range for an axis of extent {}", index, extent);
+}
+
+/// What a reduction by `op` starts from, before it is rounded to the accumulator type.
+constexpr double identity_of(Op op) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (op == Op::minimum) return infinity;
+  if (op == Op::maximum || op == Op::fmax) return -infinity;
+  return op == Op::multiply ? 1 : 0;
+}
 
 namespace primitive {
 

@@ -10,9 +10,6 @@
 namespace anybf16 {
 namespace {
 
-bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
-bool is_bit_operation(Op op) { return op >= Op::bit_and && op <= Op::bit_xor; }
-
 bool is_defined(Op op, DType dtype) {
   if (is_comparison(op)) return true;
   if (is_bit_operation(op)) return !is_float(dtype);
@@ -54,7 +51,7 @@ bool is_one_step(DType from, DType to) {
 
 /// `x` as f32: exact if it fits, else rounded to odd, so that rounding again breaks no tie twice.
 Expr to_f32_for_narrowing(Expr x) {
-  if (x.dtype() == DType::i32 || x.dtype() == DType::u32) x = cast_step(x, DType::f64);
+  if (x.dtype() == DType::i32 || x.dtype() == DType::u32) x = cast_step(x, DType::i64);
   return cast_step(x, DType::f32, size_of(x.dtype()) == 8 ? Rounding::odd : Rounding::nearest_even);
 }
 
@@ -105,6 +102,17 @@ Expr Program::call(const Program& callee, std::span<const Expr> arguments) {
                                                   : append(instruction));
   }
   return results.back();
+}
+
+bool Program::computes_in_f64() const {
+  return std::ranges::any_of(code_, [&](const Instruction& step) {
+    if (step.arity == 0 || step.op == Op::select) return false;
+    const DType from = code_[step.slots[0]].dtype;
+    // These two casts need only the bits.
+    if (step.op == Op::cast && (step.rounding == Rounding::odd || from == DType::bf16))
+      return false;
+    return from == DType::f64 || step.dtype == DType::f64;
+  });
 }
 
 void Program::finish(Expr result) { code_.resize(result.slot + 1); }

@@ -40,6 +40,14 @@ enum class Op : std::uint8_t {
 
 std::string_view name_of(Op op);
 
+constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
+constexpr bool is_bit_operation(Op op) { return op >= Op::bit_and && op <= Op::bit_xor; }
+constexpr bool is_exact_unary(Op op) { return op >= Op::abs && op <= Op::round; }
+/// These keep a NaN's bits. All others give the canonical NaN.
+constexpr bool is_sign_operation(Op op) {
+  return op == Op::abs || op == Op::negative || op == Op::copysign;
+}
+
 /// One step. Its result is rounded to `dtype`, so joining two programs cannot change a bit.
 ///
 /// Expr's functions leave a back end few cases. Arithmetic is on an `arithmetic_type`, or bit
@@ -96,6 +104,7 @@ class Program {
 
   std::span<const Instruction> code() const { return code_; }
   DType dtype() const { return code_.back().dtype; }
+  bool computes_in_f64() const;
 
  private:
   std::vector<Instruction> code_;

@@ -69,10 +69,9 @@ Dims other_axes(const Dims& axes, int rank) {
   return others;
 }
 
-Tensor empty_like(const Tensor& model, DType dtype) {
-  Tensor result = Tensor::empty(dtype, model.shape());
-  if (model.is_contiguous()) return result;
-  return result.as_strided(model.shape(), dense_strides(model.shape(), model.axes_by_stride()));
+Tensor laid_out_like(const Tensor& model, Tensor fresh) {
+  if (model.is_contiguous()) return fresh;
+  return fresh.as_strided(fresh.shape(), dense_strides(fresh.shape(), model.axes_by_stride()));
 }
 
 }  // namespace anybf16

@@ -24,7 +24,7 @@ Dims resolve_axes(const Dims& axes, int rank);
 /// The axes below `rank` that are not in `axes`, in order.
 Dims other_axes(const Dims& axes, int rank);
 
-/// A new tensor with the shape of `model`, and its axes in the same order in memory.
-Tensor empty_like(const Tensor& model, DType dtype);
+/// `fresh`, a new row-major tensor, with its axes in the same order in memory as those of `model`.
+Tensor laid_out_like(const Tensor& model, Tensor fresh);
 
 }  // namespace anybf16

@@ -74,6 +74,16 @@ bool Tensor::is_sole_owner() const {
          (is_contiguous() || transpose(axes_by_stride()).is_contiguous());
 }
 
+std::pair<std::int64_t, std::int64_t> Tensor::span_in_buffer() const {
+  if (size_ == 0) return {offset_, offset_};
+  std::pair span{offset_, offset_ + size_of(dtype_)};
+  for (int axis = 0; axis < rank(); ++axis) {
+    const std::int64_t reach = (shape_[axis] - 1) * strides_[axis] * size_of(dtype_);
+    (reach < 0 ? span.first : span.second) += reach;
+  }
+  return span;
+}
+
 Dims Tensor::axes_by_stride() const {
   // An insertion sort that steps over axes with no place of their own in memory.
   const auto placed = [&](std::int64_t axis) { return shape_[axis] > 1 && strides_[axis] != 0; };
@@ -187,6 +197,13 @@ std::optional<Tensor> Tensor::try_reshape(const Dims& shape) const {
     run /= shape[axis];
   }
   return as_strided(shape, strides);
+}
+
+Tensor Tensor::rebased(std::shared_ptr<Buffer> buffer, std::int64_t origin) const {
+  Tensor view = *this;
+  view.buffer_ = std::move(buffer);
+  view.offset_ -= origin;
+  return view;
 }
 
 Tensor Tensor::bit_cast(DType dtype) const {

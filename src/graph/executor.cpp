@@ -6,15 +6,17 @@
 #include "core/check.hpp"
 #include "core/context.hpp"
 #include "graph/passes.hpp"
+#include "ops/devices.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::graph {
 namespace {
 
-Graph optimized(Graph graph) {
+Graph prepared(Graph graph, bool optimize) {
   for (const auto pass : {remove_dead_nodes, fold_constants, fuse_elementwise, pack_weights}) {
-    pass(graph);
+    if (optimize) pass(graph);
   }
+  upload_constants(graph);
   return graph;
 }
 
@@ -25,6 +27,7 @@ void run_traced(const Node& node, const Call& call, Trace& trace) {
   const ContextScope scope(context);
   const auto start = std::chrono::steady_clock::now();
   node.run(call);
+  ops::finish();
   record.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   record.result = to_string(call.outputs()[0]);
   trace.push_back(std::move(record));
@@ -33,9 +36,7 @@ void run_traced(const Node& node, const Call& call, Trace& trace) {
 }  // namespace
 
 Executor::Executor(Graph graph, bool optimize)
-    : optimize_(optimize),
-      graph_(optimize ? optimized(std::move(graph)) : std::move(graph)),
-      plan_(graph_, optimize) {
+    : optimize_(optimize), graph_(prepared(std::move(graph), optimize)), plan_(graph_, optimize) {
   for (const Node& node : graph_.nodes) {
     most_inputs_ = std::max(most_inputs_, node.inputs.size());
     most_outputs_ = std::max(most_outputs_, node.outputs.size());

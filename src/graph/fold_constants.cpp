@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "anybf16/error.hpp"
+#include "core/context.hpp"
 #include "core/element.hpp"
 #include "graph/passes.hpp"
 
@@ -22,6 +23,8 @@ bool widens_weights(const Graph& graph, const Node& node, const Tensor& input) {
 }
 
 bool try_fold(Graph& graph, const Node& node) {
+  // The weights in a subgraph are on the device already.
+  if (node.has_subgraph) return false;
   std::vector<const Tensor*> inputs;
   std::int64_t allowed_bytes = 1 << 20;
   for (const ValueId id : node.inputs) {
@@ -47,6 +50,7 @@ bool try_fold(Graph& graph, const Node& node) {
 }  // namespace
 
 void fold_constants(Graph& graph) {
+  const ContextScope on_the_cpu({.threads = current_context().threads});
   std::vector<int> uses = graph.count_uses();
   std::vector<Node> remaining;
   for (Node& node : graph.nodes) {

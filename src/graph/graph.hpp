@@ -81,6 +81,7 @@ struct Node {
   std::shared_ptr<const Program> program = {};
   Function function = {};
   Packing packing = {};
+  bool has_subgraph = false;
 
   /// Fills in the call's outputs. An error names the node.
   void run(const Call& call) const;

@@ -17,4 +17,7 @@ void fuse_elementwise(Graph& graph);
 /// Replaces constant weights by the form that the current back end multiplies by fastest.
 void pack_weights(Graph& graph);
 
+/// Moves the constants to the current device, but for those that the host must read.
+void upload_constants(Graph& graph);
+
 }  // namespace anybf16::graph

@@ -6,17 +6,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
 #include <utility>
 
 #include "core/check.hpp"
+#include "core/write_file.hpp"
 
 namespace anybf16::io {
 namespace {
-
-std::string last_error() { return std::generic_category().message(errno); }
 
 /// Tells the system that the pages wholly inside `bytes` need not stay in memory.
 void release_pages(std::string_view bytes) {
@@ -86,18 +82,6 @@ Tensor copy_tensor(std::string_view bytes, DType dtype, const Dims& shape) {
     std::ranges::transform(bytes, tensor.data<bool>(), [](char byte) { return byte != 0; });
   }
   return tensor;
-}
-
-void write_file(const std::filesystem::path& path, std::string_view bytes) {
-  std::filesystem::path temporary = path;
-  temporary += fmt::format(".{}.partial", gettid());
-  std::ofstream file(temporary, std::ios::binary);
-  file << bytes;
-  file.close();
-  if (file && std::rename(temporary.c_str(), path.c_str()) == 0) return;
-  const std::string cause = last_error();
-  unlink(temporary.c_str());
-  fail("cannot write the file: {}", cause);
 }
 
 }  // namespace anybf16::io

@@ -1,4 +1,4 @@
-// Reading files by mapping them, and writing them whole.
+// Reading files by mapping them.
 #pragma once
 
 #include <cstddef>
@@ -31,8 +31,5 @@ class Contents {
 
 /// A copy of `bytes`, which must be just enough for the tensor.
 Tensor copy_tensor(std::string_view bytes, DType dtype, const Dims& shape);
-
-/// Replaces the file in one step, so that a failure leaves what was there.
-void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace anybf16::io

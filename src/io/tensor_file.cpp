@@ -1,6 +1,8 @@
 #include "anybf16/tensor_file.hpp"
 
+#include "anybf16/device.hpp"
 #include "core/check.hpp"
+#include "core/write_file.hpp"
 #include "io/formats.hpp"
 #include "io/proto_file.hpp"
 #include "ops/movement.hpp"
@@ -33,7 +35,7 @@ NamedTensor load_tensor(const std::filesystem::path& path, std::string_view name
 void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor) {
   with_context([&] { return quote(path.string()); },
                [&] {
-                 const Tensor values = ops::contiguous(tensor.tensor);
+                 const Tensor values = ops::contiguous(to_host(tensor.tensor));
                  onnx::TensorProto proto;
                  proto.set_name(tensor.name);
                  proto.set_data_type(io::dtype_to_onnx(values.dtype()));
@@ -42,7 +44,7 @@ void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor) {
                  std::string bytes;
                  require(proto.SerializeToString(&bytes),
                          "{} is past the 2 GB that a .pb file can hold", values);
-                 io::write_file(path, bytes);
+                 write_file(path, bytes);
                });
 }
 

@@ -140,6 +140,7 @@ Values Builder::call(Values inputs, const std::vector<DType>& types, graph::Func
   graph::Node& node = add_node(std::move(inputs), types);
   node.function = std::move(function);
   node.packing = std::move(packing);
+  node.has_subgraph = std::ranges::any_of(node_.attribute(), &AttributeProto::has_g);
   return node.outputs;
 }
 

@@ -64,7 +64,7 @@ graph::Graph import_main_graph(Model& model, const Signature& signature) {
 Context context_for(const SessionOptions& options) {
   require(options.threads.value_or(1) >= 1, "the number of threads must be at least 1, not {}",
           options.threads.value_or(1));
-  return {&ops::backend_named(options.device), options.threads.value_or(0)};
+  return {&ops::backend_named(options.device), options.threads.value_or(0), options.reproducible};
 }
 
 }  // namespace
@@ -121,13 +121,30 @@ int InferenceSession::threads() const {
   return thread_limit();
 }
 
-std::vector<Tensor> InferenceSession::run(const Feeds& feeds, Trace* trace) const {
+std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* trace) const {
   const ContextScope scope(state_->context);
   const DefaultFloatEnvironment environment;
-  std::vector<Tensor> outputs = state_->executor.run(state_->signature.bind(feeds), trace);
+  const Backend& backend = *state_->context.backend;
+  std::vector<Tensor> inputs = state_->signature.bind(feeds);
+  for (Tensor& input : inputs) input = ops::moved_to(backend, input);
+  std::vector<Tensor> outputs;
+  try {
+    outputs = state_->executor.run(std::move(inputs), trace);
+  } catch (const Error&) {
+    ops::finish();  // A fault on the device came first, and must not be left for the next run.
+    throw;
+  }
   for (Tensor& output : outputs) {
     if (!output.is_contiguous() || !output.is_sole_owner()) output = ops::copy(output);
+    output = ops::moved_to(backend, output);
   }
+  ops::finish();
+  return outputs;
+}
+
+std::vector<Tensor> InferenceSession::run(const Feeds& feeds, Trace* trace) const {
+  std::vector<Tensor> outputs = run_on_device(feeds, trace);
+  for (Tensor& output : outputs) output = to_host(output);
   return outputs;
 }
 

@@ -23,19 +23,34 @@ using Formula = Expr (*)(const Expr* operands);
 
 void require_tensor(const Tensor& x) { require(static_cast<bool>(x), "an operand is no tensor"); }
 
-/// Runs `work`, which reads `x`, as the array function `name`.
+/// Runs `work` as the array function `name`. It reads `x`, and `y` and `z` if those are given.
 template <class Work>
-Tensor run(std::string_view name, const Tensor& x, const Tensor& out, const Work& work) {
-  return with_context([&] { return name; },
-                      [&] {
-                        require_tensor(x);
-                        return ops::deliver(work(), out);
-                      });
+Tensor run(std::string_view name, const Tensor& x, const Tensor& out, const Work& work,
+           const Tensor* y = nullptr, const Tensor* z = nullptr) {
+  const auto placed = [&] {
+    require_tensor(x);
+    const ops::Placement placement{&x, y, z, &out};
+    const Tensor result = ops::deliver(work(), out);
+    return out ? result : placement.finish(result);
+  };
+  return with_context([&] { return name; }, placed);
+}
+
+Tensor evaluate(const Program& program, std::array<const Tensor*, 3> inputs, const Tensor& out) {
+  const ops::Placement placement{inputs[0], inputs[1], inputs[2], &out};
+  const Tensor result =
+      ops::evaluate_for(program, {inputs.begin(), std::ranges::find(inputs, nullptr)}, out);
+  return out ? result : placement.finish(result);
+}
+
+Tensor converted_on_host(const Tensor& number, DType dtype) {
+  const ContextScope on_the_cpu({});
+  return ops::convert(number, dtype);
 }
 
 Expr constant_from(Program& program, const Tensor& number, DType dtype) {
   if (number.dtype() == DType::f64) return program.constant(*number.data<double>(), dtype);
-  return program.constant_at(ops::convert(number, dtype).data(), dtype);
+  return program.constant_at(converted_on_host(number, dtype).data(), dtype);
 }
 
 Tensor run_elementwise(std::string_view name, Formula formula,
@@ -64,7 +79,7 @@ Tensor run_elementwise(std::string_view name, Formula formula,
       }
     }
     program.finish(formula(values.data()));
-    return ops::evaluate_for(program, {inputs.data(), count}, out);
+    return evaluate(program, inputs, out);
   };
   return with_context([&] { return name; }, work);
 }
@@ -162,7 +177,7 @@ Tensor fma(const Operand& a, const Operand& b, const Operand& c, const Tensor& o
 
 Tensor ldexp(const Operand& x, const Operand& exponent, const Tensor& out) {
   // Neither operand takes its type from the other.
-  const Operand value(x.is_number() ? ops::convert(x.tensor(), DType::bf16) : x.tensor());
+  const Operand value(x.is_number() ? converted_on_host(x.tensor(), DType::bf16) : x.tensor());
   const Operand power(exponent.tensor());
   return run_elementwise(
       "ldexp", [](const Expr* e) { return ldexp(e[0], e[1]); }, {&value, &power}, out);
@@ -179,16 +194,17 @@ std::pair<Tensor, Tensor> modf(const Tensor& x) {
 
 Tensor cast(const Tensor& x, DType dtype, std::optional<Rounding> rounding, std::uint64_t seed,
             const Tensor& out) {
-  const auto work = [&] {
-    require_tensor(x);
-    const Program program = make_program(
-        [&](Expr e) { return rounding ? cast(e, dtype, *rounding, seed) : cast(e, dtype); },
-        x.dtype());
-    if (rounding != Rounding::stochastic) return ops::evaluate_for(program, std::array{&x}, out);
-    const Tensor in_order = ops::contiguous(x);
-    return ops::deliver(ops::evaluate(program, std::array{&in_order}), out);
+  const auto formula = [&](Expr e) {
+    return rounding ? cast(e, dtype, *rounding, seed) : cast(e, dtype);
   };
-  return with_context([] { return "cast"; }, work);
+  if (rounding == Rounding::stochastic) {
+    return run("cast", x, out, [&] { return ops::map(formula, ops::contiguous(x)); });
+  }
+  return with_context([] { return "cast"; },
+                      [&] {
+                        require_tensor(x);
+                        return evaluate(make_program(formula, x.dtype()), {&x}, out);
+                      });
 }
 
 Rounding rounding_named(std::string_view name) {
@@ -245,27 +261,34 @@ Tensor softmax(const Tensor& x, std::int64_t axis, const Tensor& out) {
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
-  return run("matmul", a, out, [&] {
-    require_one_type(a, b);
-    return ops::matmul(a, b, a.dtype());
-  });
+  return run(
+      "matmul", a, out,
+      [&] {
+        require_one_type(a, b);
+        return ops::matmul(a, b, a.dtype());
+      },
+      &b);
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
               const Conv2dOptions& options, const Tensor& out) {
-  return run("conv2d", x, out, [&] {
-    require_one_type(x, weight);
-    if (bias) require_one_type(x, bias);
-    require(x.rank() == 4 && weight.rank() == 4, "needs four axes in {} and in {}", x, weight);
-    const ops::Window window{weight.shape().from(2), options.stride, options.dilation,
-                             options.padding, options.padding};
-    return ops::conv(x, weight, bias, window, options.groups);
-  });
+  return run(
+      "conv2d", x, out,
+      [&] {
+        require_one_type(x, weight);
+        if (bias) require_one_type(x, bias);
+        require(x.rank() == 4 && weight.rank() == 4, "needs four axes in {} and in {}", x, weight);
+        const ops::Window window{weight.shape().from(2), options.stride, options.dilation,
+                                 options.padding, options.padding};
+        return ops::conv(x, weight, bias, window, options.groups);
+      },
+      &weight, &bias);
 }
 
 Tensor contiguous(const Tensor& x) {
   require_tensor(x);
-  return ops::contiguous(x);
+  const ops::Placement placement{&x};
+  return placement.finish(ops::contiguous(x));
 }
 
 }  // namespace anybf16

@@ -111,9 +111,8 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
     if (rows == length) return {part, result.scores};
     if (first == 0) {
       // With the heads inside the sequence, which is how the next node usually wants them.
-      result.values =
-          Tensor::empty(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)})
-              .move_axis(1, 2);
+      result.values = allocate(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)})
+                          .move_axis(1, 2);
     }
     copy_into(part, result.values.slice(2, first, rows));
     first += rows;

@@ -1,6 +1,7 @@
 #include "ops/destination.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <utility>
 
 #include "core/check.hpp"
@@ -9,25 +10,20 @@
 namespace anybf16::ops {
 namespace {
 
-/// The addresses from the first byte of a tensor to just past its last.
-std::pair<const std::byte*, const std::byte*> extent_in_memory(const Tensor& x) {
-  const std::byte* low = x.data();
-  const std::byte* high = low + size_of(x.dtype());
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const std::int64_t reach = (x.shape()[axis] - 1) * x.strides()[axis] * size_of(x.dtype());
-    (reach < 0 ? low : high) += reach;
-  }
-  return {low, high};
-}
-
 /// Whether writing an element of `out` could change another element of `input`.
 bool interferes(const Tensor& input, const Tensor& out) {
-  const auto [input_low, input_high] = extent_in_memory(input);
-  const auto [out_low, out_high] = extent_in_memory(out);
-  const bool same_view = input.data() == out.data() && input.shape() == out.shape() &&
+  if (input.buffer() != out.buffer() && !(input.is_on_host() && out.is_on_host())) return false;
+  // Two buffers in main memory may be the same bytes. On a device both bases are zero.
+  const auto base = [](const Tensor& x) {
+    return reinterpret_cast<std::intptr_t>(x.buffer()->host());
+  };
+  const std::int64_t shift = base(input) - base(out);
+  const auto [input_first, input_end] = input.span_in_buffer();
+  const auto [out_first, out_end] = out.span_in_buffer();
+  const bool same_view = input.offset() + shift == out.offset() && input.shape() == out.shape() &&
                          input.strides() == out.strides() &&
                          size_of(input.dtype()) == size_of(out.dtype());
-  return input_low < out_high && out_low < input_high && !same_view;
+  return input_first + shift < out_end && out_first < input_end + shift && !same_view;
 }
 
 void check_out(const Tensor& out, DType dtype, const Dims& shape) {
@@ -41,6 +37,21 @@ void check_out(const Tensor& out, DType dtype, const Dims& shape) {
 
 }  // namespace
 
+Placement::Placement(std::initializer_list<const Tensor*> operands) {
+  for (const Tensor* x : operands) {
+    if (x == nullptr || !*x || x->is_on_host()) continue;
+    if (!scope_ && current_context().backend == nullptr)
+      scope_.emplace(Context{.backend = &backend_of(*x)});
+    require(&backend_of(*x) == &current_backend(), "an operand is on {}, but the work is on {}",
+            backend_of(*x).device().name, current_backend().device().name);
+    resident_ = true;
+  }
+}
+
+Tensor Placement::finish(const Tensor& result) const {
+  return resident_ ? moved_to(current_backend(), result) : to_host(result);
+}
+
 Tensor deliver(Tensor result, const Tensor& out) {
   result = writable(std::move(result));
   if (!out) return result;
@@ -52,7 +63,8 @@ Tensor deliver(Tensor result, const Tensor& out) {
 Tensor evaluate_for(const Program& program, Inputs inputs, const Tensor& out) {
   if (!out) return evaluate(program, inputs);
   check_out(out, program.dtype(), common_shape(inputs));
-  if (std::ranges::any_of(inputs, [&](const Tensor* input) { return interferes(*input, out); })) {
+  if (&backend_of(out) != &current_backend() ||
+      std::ranges::any_of(inputs, [&](const Tensor* input) { return interferes(*input, out); })) {
     return deliver(evaluate(program, inputs), out);
   }
   evaluate_into(program, inputs, out);

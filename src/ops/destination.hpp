@@ -1,10 +1,27 @@
-// Writing to a tensor that the caller of an array function gave.
+// Where an array function runs, and where its result goes.
 #pragma once
+
+#include <initializer_list>
+#include <optional>
 
 #include "anybf16/tensor.hpp"
 #include "ops/elementwise.hpp"
 
 namespace anybf16::ops {
+
+/// While it lives, work runs on the device that holds any of the operands.
+class Placement {
+ public:
+  /// Null pointers, and pointers to no tensor, are skipped.
+  Placement(std::initializer_list<const Tensor*> operands);
+
+  /// `result` on that device, or in main memory if all the operands were.
+  Tensor finish(const Tensor& result) const;
+
+ private:
+  std::optional<ContextScope> scope_;
+  bool resident_ = false;
+};
 
 /// `result`, copied to `out` if that is given. It never shares memory with an operand or repeats
 /// an element, as views and broadcasts do.

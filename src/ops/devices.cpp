@@ -1,36 +1,87 @@
 #include "ops/devices.hpp"
 
-#include <array>
+#include <algorithm>
 
 #include "backends/cpu/backend.hpp"
+#include "backends/gpu/platforms.hpp"
 
 namespace anybf16 {
-namespace {
+namespace ops {
 
-std::array<const Backend*, 1> backends() { return {&cpu::backend()}; }
-
-}  // namespace
-
-std::vector<Device> devices() {
-  std::vector<Device> list;
-  for (const Backend* backend : backends()) list.push_back(backend->device());
-  return list;
-}
-
-Device find_device(std::string_view name) { return ops::backend_named(name).device(); }
-
-const Backend& ops::backend_named(std::string_view name) {
-  for (const Backend* backend : backends()) {
-    if (backend->device().name == name) return *backend;
+const Backend& backend_named(std::string_view name) {
+  if (name == "cpu") return cpu::backend();
+  for (const gpu::Platform& platform : gpu::platforms()) {
+    if (!name.starts_with(platform.name)) continue;  // A driver is loaded only when it is wanted.
+    const gpu::Discovery& found = platform.discover();
+    for (const Backend* backend : found.backends) {
+      if (backend->device().name == name) return *backend;
+    }
+    require(!found.backends.empty(), "there is no device {}: {}", quote(name), found.absence);
   }
   std::vector<std::string> names;
   for (const Device& device : devices()) names.push_back(device.name);
   fail("there is no device {}; the devices are: {}", quote(name), fmt::join(names, ", "));
 }
 
-const Backend& ops::current_backend() {
+const Backend& current_backend() {
   const Backend* chosen = current_context().backend;
   return chosen != nullptr ? *chosen : cpu::backend();
 }
+
+const Backend& backend_of(const Tensor& x) {
+  return x.is_on_host() ? cpu::backend() : *x.buffer()->device();
+}
+
+Tensor moved_to(const Backend& backend, const Tensor& x) {
+  if (&backend_of(x) == &backend) return x;
+  return backend.memory() != nullptr ? backend.memory()->upload(to_host(x)) : to_host(x);
+}
+
+Tensor allocate(DType dtype, const Dims& shape) {
+  const DeviceMemory* memory = current_backend().memory();
+  if (memory == nullptr) return Tensor::empty(dtype, shape);
+  return {memory->allocate(element_count(shape) * size_of(dtype)), dtype, shape};
+}
+
+Tensor allocate_for(Inputs inputs, DType dtype, const Dims& shape) {
+  const bool on_shapes =
+      is_shape_sized(dtype, shape) && std::ranges::all_of(inputs, &Tensor::is_on_host);
+  return on_shapes ? Tensor::empty(dtype, shape) : allocate(dtype, shape);
+}
+
+}  // namespace ops
+
+std::vector<Device> devices() {
+  std::vector list{cpu::backend().device()};
+  for (const gpu::Platform& platform : gpu::platforms()) {
+    for (const Backend* backend : platform.discover().backends) list.push_back(backend->device());
+  }
+  return list;
+}
+
+std::vector<std::pair<std::string, std::string>> absent_backends() {
+  std::vector<std::pair<std::string, std::string>> absent;
+  for (const gpu::Platform& platform : gpu::platforms()) {
+    const gpu::Discovery& found = platform.discover();
+    if (found.backends.empty()) absent.emplace_back(platform.name, found.absence);
+  }
+  return absent;
+}
+
+Device find_device(std::string_view name) { return ops::backend_named(name).device(); }
+
+Tensor to_device(const Tensor& x, std::string_view device) {
+  require(static_cast<bool>(x), "to_device: there is no tensor");
+  return ops::moved_to(ops::backend_named(device), x);
+}
+
+Tensor to_host(const Tensor& x) {
+  return !x || x.is_on_host() ? x : x.buffer()->device()->memory()->download(x);
+}
+
+UseDevice::UseDevice(std::string_view device)
+    : scope_(std::make_unique<ContextScope>(Context{.backend = &ops::backend_named(device)})) {}
+
+UseDevice::~UseDevice() = default;
 
 }  // namespace anybf16

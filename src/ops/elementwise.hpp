@@ -5,10 +5,9 @@
 
 #include "anybf16/tensor.hpp"
 #include "core/program.hpp"
+#include "ops/devices.hpp"
 
 namespace anybf16::ops {
-
-using Inputs = std::span<const Tensor* const>;
 
 /// The shape that `inputs` broadcast to.
 Dims common_shape(Inputs inputs);

@@ -10,9 +10,14 @@
 namespace anybf16::ops {
 namespace {
 
+Tensor on_host(const Tensor& x, DType dtype) {
+  const ContextScope on_the_cpu({});
+  return contiguous(convert(to_host(x), dtype));
+}
+
 Tensor as_i64(const Tensor& x) {
   require(is_integer(x.dtype()), "expected integers, got {}", x);
-  return contiguous(convert(x, DType::i64));
+  return on_host(x, DType::i64);
 }
 
 template <class T>
@@ -53,23 +58,24 @@ std::vector<std::int64_t> to_ints(const Tensor& x) {
 }
 
 Dims to_dims(const Tensor& x) {
-  if (x.dtype() == DType::i64 && x.is_contiguous()) return Dims(elements<std::int64_t>(x));
+  if (x.dtype() == DType::i64 && x.is_contiguous() && x.is_on_host())
+    return Dims(elements<std::int64_t>(x));
   return to_dims(as_i64(x));
 }
 
 std::int64_t to_int(const Tensor& x) {
   require_one(x);
-  return x.dtype() == DType::i64 ? *x.data<std::int64_t>() : to_int(as_i64(x));
+  return x.dtype() == DType::i64 && x.is_on_host() ? *x.data<std::int64_t>() : to_int(as_i64(x));
 }
 
 std::vector<double> to_doubles(const Tensor& x) {
-  const Tensor values = contiguous(convert(x, DType::f64));
+  const Tensor values = on_host(x, DType::f64);
   return {values.data<double>(), values.data<double>() + x.size()};
 }
 
 double to_double(const Tensor& x) {
   require_one(x);
-  return *convert(x, DType::f64).data<double>();
+  return *on_host(x, DType::f64).data<double>();
 }
 
 }  // namespace anybf16::ops

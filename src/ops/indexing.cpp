@@ -59,8 +59,9 @@ Places nd_places(const Tensor& x, const Tensor& indices, std::int64_t batch_axes
 }
 
 Tensor read(const Places& places) {
-  Tensor out = Tensor::empty(places.table.dtype(), places.table.shape());
-  if (out.size() > 0) launch(primitive::Gather{places, out});
+  Tensor out = allocate_for(std::array{&places.table, &places.indices}, places.table.dtype(),
+                            places.table.shape());
+  launch_into(out, primitive::Gather{places, out});
   return out;
 }
 
@@ -69,7 +70,7 @@ Tensor write(Tensor x, const Tensor& updates, std::optional<Op> combine, const F
   const DType dtype = x.dtype();
   require(updates.dtype() == dtype, "updates {} do not have the type of {}", updates, x);
   const DType working = combine ? accumulator_type(dtype) : dtype;
-  const Tensor result = working == dtype ? writable(std::move(x)) : convert(x, working);
+  const Tensor result = writable(working == dtype ? std::move(x) : convert(x, working));
   const Places places = find(result);
   require(updates.shape() == places.table.shape(), "updates have shape {}, but the indices need {}",
           updates.shape(), places.table.shape());
@@ -81,7 +82,7 @@ Tensor write(Tensor x, const Tensor& updates, std::optional<Op> combine, const F
 
 Tensor gather(const Tensor& x, const Tensor& indices, std::int64_t axis) {
   const int a = x.resolve(axis);
-  if (indices.rank() == 0) return x.at(a, to_int(indices));
+  if (indices.rank() == 0 && indices.is_on_host()) return x.at(a, to_int(indices));
   return read(slices(x, a, 1, as_indices(indices), 0, 0));
 }
 

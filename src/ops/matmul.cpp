@@ -35,7 +35,7 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
   Tensor left = is_float(a.dtype()) ? a : widen(a);
   if (left.stride(-1) != 1 && k > 1) left = copy(left);
   const Tensor right = as_right_operand(b);
-  const Tensor out = Tensor::empty(is_float(dtype) ? dtype : accumulator_type(dtype), shape);
+  const Tensor out = allocate(is_float(dtype) ? dtype : accumulator_type(dtype), shape);
   if (b.size() == k * n) {  // One right operand for the whole batch: one tall product.
     launch(primitive::Matmul{flatten(left, a.rank() - 1),
                              right.as_strided({k, n}, right.strides().from(b.rank() - 2)), bias,

@@ -25,6 +25,6 @@ Tensor as_bias(const Tensor& bias, std::int64_t n, DType dtype);
 /// [batch, k, n] packed, if it is bf16 and not empty.
 Tensor pack_weights(const Tensor& weights);
 
-inline bool is_packed(const Tensor& weights) { return weights.buffer()->host() == nullptr; }
+inline bool is_packed(const Tensor& weights) { return weights.buffer()->packed(); }
 
 }  // namespace anybf16::ops

@@ -1,6 +1,7 @@
 #include "ops/movement.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/shapes.hpp"
 #include "ops/devices.hpp"
@@ -32,11 +33,11 @@ Tensor continue_axis(const Tensor& x, int axis, std::int64_t before, std::int64_
 }  // namespace
 
 void copy_into(const Tensor& from, const Tensor& to) {
-  if (to.size() > 0) launch(primitive::Copy{from, to});
+  launch_into(to, primitive::Copy{to.is_on_host() ? to_host(from) : from, to});
 }
 
 Tensor copy(const Tensor& x) {
-  Tensor result = Tensor::empty(x.dtype(), x.shape());
+  Tensor result = allocate_for(std::array{&x}, x.dtype(), x.shape());
   copy_into(x, result);
   return result;
 }
@@ -44,8 +45,8 @@ Tensor copy(const Tensor& x) {
 Tensor contiguous(const Tensor& x) { return x.is_contiguous() ? x : copy(x); }
 
 Tensor writable(Tensor x) {
-  if (x.is_sole_owner()) return x;
-  Tensor result = empty_like(x, x.dtype());
+  if (x.is_sole_owner() && &backend_of(x) == &current_backend()) return x;
+  Tensor result = laid_out_like(x, allocate(x.dtype(), x.shape()));
   copy_into(x, result);
   return result;
 }
@@ -71,10 +72,8 @@ Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis) {
     require(!__builtin_add_overflow(total, shape[a], &total), "the result has too many elements");
   }
   shape[a] = total;
-  Tensor result = Tensor::empty(first.dtype(), shape);
-  if (first.size() > 0 && !first.is_contiguous() && first.shape()[a] > 1) {
-    result = result.as_strided(shape, dense_strides(shape, first.axes_by_stride()));
-  }
+  Tensor result = allocate_for(parts, first.dtype(), shape);
+  if (first.shape()[a] > 1) result = laid_out_like(first, std::move(result));
   std::int64_t start = 0;
   for (const Tensor* part : parts) {
     copy_into(*part, result.slice(a, start, part->shape()[a]));

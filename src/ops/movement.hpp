@@ -17,7 +17,7 @@ Tensor copy(const Tensor& x);
 /// `x` itself if it is contiguous.
 Tensor contiguous(const Tensor& x);
 
-/// `x` itself if nothing else can see a change to it.
+/// On the current device: `x` itself if nothing else can see a change to it.
 Tensor writable(Tensor x);
 
 /// A view where strides allow.

@@ -10,7 +10,7 @@ namespace anybf16::ops {
 Tensor softmax(const Tensor& x, std::int64_t axis, SoftmaxForm form) {
   require(is_float(x.dtype()), "softmax is not defined for {}", x.dtype());
   const Tensor rows = contiguous(x.move_axis(axis, -1));
-  const Tensor out = Tensor::empty(x.dtype(), rows.shape());
+  const Tensor out = allocate(x.dtype(), rows.shape());
   if (out.size() > 0) launch(primitive::Softmax{rows, out, form});
   return out.move_axis(-1, axis);
 }
@@ -40,12 +40,12 @@ Normalized normalize(const Tensor& x, const Tensor& scale, const Tensor& bias,
   const auto as_row = [&](const Tensor& t) {
     return t ? contiguous(convert(t, wide).broadcast_to(row_shape)) : t;
   };
-  Normalized result{Tensor::empty(options.dtype, x.shape()), {}, {}};
+  Normalized result{allocate(options.dtype, x.shape()), {}, {}};
   if (options.statistics) {
     require(element_count(row_shape) > 0, "the empty rows of {} have no mean", x);
     const Dims shape = x.shape().first(axis) + Dims::filled(row_shape.size(), 1);
-    result.mean = Tensor::empty(wide, shape);
-    result.inverse_deviation = Tensor::empty(wide, shape);
+    result.mean = allocate(wide, shape);
+    result.inverse_deviation = allocate(wide, shape);
   }
   if (x.size() == 0) return result;
   launch(primitive::Norm{flatten(contiguous(x), axis), flatten(result.values, axis), options.centre,

@@ -1,6 +1,5 @@
 #include "ops/reduce.hpp"
 
-#include <limits>
 #include <utility>
 
 #include "core/element.hpp"
@@ -36,10 +35,7 @@ struct Rows {
 
 /// What reducing no elements gives.
 Tensor identity(Op op, DType dtype) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (op == Op::minimum) return scalar(infinity, dtype);
-  if (op == Op::maximum && dtype != DType::boolean) return scalar(-infinity, dtype);
-  return scalar(op == Op::multiply ? 1 : 0, dtype);
+  return scalar(op == Op::maximum && dtype == DType::boolean ? 0 : identity_of(op), dtype);
 }
 
 /// Whether the axis of `x` that varies fastest in memory has unit stride.
@@ -54,7 +50,7 @@ bool has_contiguous_axis(const Tensor& x) {
 Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_first) {
   Dims shape = rows.shape();
   shape.back() = k;
-  Tensor positions = Tensor::empty(DType::i64, shape);
+  Tensor positions = allocate(DType::i64, shape);
   if (positions.size() > 0)
     launch(primitive::TopK{contiguous(rows), positions, largest, nan_first});
   return positions;
@@ -69,7 +65,8 @@ Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
   }
   Tensor& terms = rows.terms;
   if (terms.stride(-1) != 1 && !has_contiguous_axis(terms.at(-1, 0))) terms = contiguous(terms);
-  const Tensor out = empty_like(terms.at(-1, 0), accumulator_type(x.dtype()));
+  const Tensor out =
+      laid_out_like(terms.at(-1, 0), allocate(accumulator_type(x.dtype()), rows.result_shape));
   launch(primitive::Reduce{op, terms, out});
   return rows.restore(out, keep_axes);
 }
@@ -90,7 +87,7 @@ Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive) {
     after[a] = -1;
     terms = pad(x, before, after, PadMode::constant, identity(op, x.dtype()));
   }
-  Tensor values = Tensor::empty(accumulator_type(x.dtype()), x.shape());
+  Tensor values = allocate(accumulator_type(x.dtype()), x.shape());
   evaluate_into(make_program([](Expr e) { return anybf16::widen(e); }, x.dtype()),
                 std::array{&std::as_const(terms)}, values);
   const Dims shape{element_count(x.shape().first(a)), x.shape(a),

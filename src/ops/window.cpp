@@ -79,7 +79,7 @@ Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Win
   require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
   require_contractible(x, filter, x.dtype());
   const Tensor out =
-      Tensor::empty(x.dtype(), Dims{x.shape(0)} + positions(window, x) + Dims{filter.shape(0)});
+      allocate(x.dtype(), Dims{x.shape(0)} + positions(window, x) + Dims{filter.shape(0)});
   const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
   if (x.shape(1) == 0) {
     copy_into(convert(bias ? bias : scalar(0, x.dtype()), x.dtype()), out);
@@ -137,8 +137,8 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
 Tensor pool(Op op, const Tensor& x, const Window& window) {
   const Dims spatial = positions(window, x);
   const Tensor in = channels_last(to_arithmetic(x));
-  const Tensor out = Tensor::empty(op == Op::add ? accumulator_type(x.dtype()) : in.dtype(),
-                                   Dims{x.shape(0)} + spatial + Dims{x.shape(1)});
+  const Tensor out = allocate(op == Op::add ? accumulator_type(x.dtype()) : in.dtype(),
+                              Dims{x.shape(0)} + spatial + Dims{x.shape(1)});
   if (out.size() > 0) launch(primitive::Pool{op, in, out, window});
   return (op == Op::add ? out : convert(out, x.dtype())).move_axis(-1, 1);
 }

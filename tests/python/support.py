@@ -19,6 +19,8 @@ ROOT = Path(__file__).parents[2]
 # ANYBF16_TEST_MODELS may name other folders that tools/make_models.py has filled.
 MODELS = Path(os.environ.get("ANYBF16_TEST_MODELS", ROOT / "tests" / "models"))
 DATA_SETS = sorted(MODELS.glob("**/test_data_set_*"))
+# The device that sessions and array functions are tested on.
+DEVICE = os.environ.get("ANYBF16_TEST_DEVICE", "cpu")
 TOOL = Path(sys.executable).with_name("anybf16")
 
 
@@ -90,7 +92,7 @@ def parse(graph, opset=23, **constants):
 
 
 def session(model, **options):
-    return anybf16.InferenceSession(model.SerializeToString(), **options)
+    return anybf16.InferenceSession(model.SerializeToString(), DEVICE, reproducible=True, **options)
 
 
 def run(model, **feeds):

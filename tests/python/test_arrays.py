@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import (
     BF16,
+    DEVICE,
     assert_rounded_once,
     assert_same_bits,
     bits,
@@ -189,6 +190,7 @@ def test_unaligned_and_byte_swapped_arrays_are_read():
         assert_same_bits(anybf16.cast(x, BF16), to_bf16(values))
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="another device's result arrives all at once")
 def test_other_threads_run_during_a_call():
     x = np.ones((1000, 1000), BF16)
     out = np.zeros(20_000_000, BF16)

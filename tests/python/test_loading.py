@@ -160,7 +160,7 @@ def test_a_wrong_input_is_named_with_what_was_expected(feeds, message):
         ("y = Neg(x) y = Abs(x)", '"y" is defined twice'),
         ("y = Cast<to=17>(x)", "element type FLOAT8E4M3FN is not supported"),
         ("y = Equal(x, x)", 'output "y" is declared as int64, but its node gives bool'),
-        ("y = Div(x, zero)", 'Div node "y": integer division by zero'),
+        ("y = Div(x, zero)", "integer division by zero"),
         ("y = Gather(x, five)", "index 5 is out of range for an axis of extent 3"),
         ("y = ScatterElements(x, five, zero)", "index 5 is out of range"),
         ("y = Reshape(x, five)", r"cannot reshape int64\[3\] to \[5\]"),

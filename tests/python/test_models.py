@@ -7,6 +7,7 @@ import anybf16
 import pytest
 from support import (
     DATA_SETS,
+    DEVICE,
     MODELS,
     assert_same_bits,
     cpu_settings,
@@ -18,8 +19,13 @@ from support import (
 pytestmark = pytest.mark.parametrize("data", DATA_SETS, ids=lambda p: str(p.relative_to(MODELS)))
 
 
+def load(data, device=DEVICE, reproducible=True, **options):
+    path = data.parent / "model.onnx"
+    return anybf16.InferenceSession(path, device, reproducible=reproducible, **options)
+
+
 def run(data, **options):
-    model = anybf16.InferenceSession(data.parent / "model.onnx", **options)
+    model = load(data, **options)
     outputs = model.run(None, read_tensors(data, "input"))
     return {info.name: x for info, x in zip(model.get_outputs(), outputs, strict=True)}
 
@@ -40,9 +46,10 @@ def assert_same_outputs(actual, expected):
 
 
 def test_python_matches_the_reference(data):
-    assert_passes(data, run(data))
+    assert_passes(data, run(data, reproducible=False))
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="the code paths are the CPU's")
 def test_the_tool_matches_the_reference_with_the_same_bits_on_every_code_path(data, tmp_path):
     expected = run(data)
     for setting in cpu_settings():
@@ -55,14 +62,14 @@ def test_the_tool_matches_the_reference_with_the_same_bits_on_every_code_path(da
         assert_same_outputs(outputs, expected)
 
 
-def test_threads_and_optimisation_change_no_bit(data):
-    expected = run(data, threads=1, optimize=False)
+def test_the_device_threads_and_optimisation_change_no_bit(data):
+    expected = run(data, device="cpu", threads=1, optimize=False)
     for options in ({"threads": 1}, {"threads": 2}, {"threads": 2, "optimize": False}):
         assert_same_outputs(run(data, **options), expected)
 
 
 def test_one_session_serves_several_threads(data):
-    model = anybf16.InferenceSession(data.parent / "model.onnx")
+    model = load(data)
     feeds = read_tensors(data, "input")
     expected = model.run(None, feeds)
     with ThreadPoolExecutor(4) as pool:
@@ -72,7 +79,7 @@ def test_one_session_serves_several_threads(data):
 
 
 def test_a_row_gives_the_same_bits_alone_as_in_its_batch(data):
-    model = anybf16.InferenceSession(data.parent / "model.onnx")
+    model = load(data)
     feeds = read_tensors(data, "input")
     if isinstance(model.get_inputs()[0].shape[0], int):
         pytest.skip("the batch size is fixed")

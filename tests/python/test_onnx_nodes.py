@@ -8,7 +8,7 @@ import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
-from support import BF16, assert_rounded_once, assert_same_bits, read_tensors, to_bf16, wide
+from support import BF16, DEVICE, assert_rounded_once, assert_same_bits, read_tensors, to_bf16, wide
 
 import onnx
 from onnx import TensorProto, helper
@@ -49,6 +49,10 @@ CASES = sorted(claimed_cases(), key=lambda pair: pair[0].name)
 RUNNABLE = [(case, model) for case, model in CASES if not missing_type(model)]
 
 
+def prepare(model, **options):
+    return anybf16.backend.prepare(model, DEVICE, reproducible=True, **options)
+
+
 def data_sets(case):
     for folder in Path(case.model_dir).glob("test_data_set_*"):
         yield (list(read_tensors(folder, kind).values()) for kind in ("input", "output"))
@@ -63,8 +67,8 @@ def test_as_published(case, model):
     if name := missing_type(model):
         pytest.skip(f"element type {name}")
     for inputs, expected in data_sets(case):
-        outputs = anybf16.backend.prepare(model).run(inputs)
-        plain = anybf16.backend.prepare(model, optimize=False).run(inputs)
+        outputs = prepare(model).run(inputs)
+        plain = prepare(model, optimize=False).run(inputs)
         for got, again, want in zip(outputs, plain, expected, strict=True):
             assert (got.dtype, got.shape) == (want.dtype, want.shape)
             assert_same_bits(got, again)
@@ -132,7 +136,7 @@ def test_retyped_to_bf16_rounds_the_f64_result_once(case, model):
         exact = f64_reference(model, names).run(
             None, feeds | {name: wide(narrow[name]) for name in names}
         )
-        outputs = anybf16.backend.prepare(retyped(model, names, TensorProto.BFLOAT16)).run(narrow)
+        outputs = prepare(retyped(model, names, TensorProto.BFLOAT16)).run(narrow)
         for got, want in zip(outputs, exact, strict=True):
             if got.dtype == BF16:
                 assert_rounded_once(got, wide(want))

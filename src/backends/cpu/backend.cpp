@@ -1,13 +1,12 @@
 #include "backends/cpu/backend.hpp"
 
 #include <hwy/timer.h>
-
-#include <cstdlib>
-#include <string_view>
+#include <sys/auxv.h>
 
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/product.hpp"
 #include "backends/cpu/target.hpp"
+#include "core/aspects.hpp"
 
 namespace anybf16::cpu {
 namespace {
@@ -17,21 +16,30 @@ std::string processor_name() {
   return hwy::platform::GetCpuString(name) ? name : "CPU";
 }
 
-bool emulation_forced() {
-  const char* value = std::getenv("ANYBF16_EMULATE");
-  return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+bool has_f16_arithmetic() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512fp16");
+#else
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
+#endif
+}
+
+Device describe_cpu() {
+  Device device{.name = "cpu",
+                .hardware = processor_name(),
+                .instruction_set = std::string(name_of(active_target())),
+                .instruction_sets = usable_target_names(),
+                .aspects = {.f16 = has_f16_arithmetic(), .f64 = true, .f32_subnormals = true}};
+  if (tile_kernels().dot_pairs != nullptr && !emulation_forced()) {
+    device.aspects.native_bf16_dot = native_dot_works();
+    if (!device.aspects.native_bf16_dot)
+      device.notes.emplace_back("the native bf16 dot product failed its self-test");
+  }
+  return device;
 }
 
 Backend make_backend() {
-  Backend backend({
-      .name = "cpu",
-      .hardware = processor_name(),
-      .instruction_set = std::string(name_of(active_target())),
-      .instruction_sets = usable_target_names(),
-      .aspects = {.native_bf16_dot = !emulation_forced() && native_dot_works(),
-                  .f64 = true,
-                  .f32_subnormals = true},
-  });
+  Backend backend(describe_cpu());
   for (const auto add :
        {add_conv_kernels, add_copy_kernels, add_elementwise_kernels, add_indexing_kernels,
         add_matmul_kernels, add_normalize_kernels, add_pool_kernels, add_reduce_kernels,

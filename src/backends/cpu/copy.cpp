@@ -100,7 +100,7 @@ namespace {
 
 void copy(const primitive::Copy& work) {
   const int size = size_of(work.to.dtype());
-  const Loop loop(std::array{&work.to, &work.from}, Loop::Order::fastest, (16 << 10) / size);
+  const Loop loop(std::array{&work.to, &work.from}, Loop::Order::memory, (16 << 10) / size);
   parallel_for(loop.tile_count(), work.to.bytes() / 12.0, [&](std::int64_t i, std::int64_t end) {
     for (; i < end; ++i) {
       const Loop::Tile tile = loop.tile(i);

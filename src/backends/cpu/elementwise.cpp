@@ -77,7 +77,7 @@ class Evaluation {
     constexpr std::int64_t tile_bytes = 24 << 10;
     tile_size_ = std::clamp<std::int64_t>(tile_bytes / bytes_per_element_ / 64 * 64, 256,
                                           round_up(out.size(), 256));
-    loop_.emplace(std::span(operands.data(), operand_count), Loop::Order::fastest, tile_size_);
+    loop_.emplace(std::span(operands.data(), operand_count), Loop::Order::memory, tile_size_);
   }
 
   void run() const {

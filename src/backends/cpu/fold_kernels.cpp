@@ -64,7 +64,7 @@ HWY_INLINE void fold_rows(const Fold& fold, AccumulatorOf<Stored> identity, cons
 template <Op op, class Stored>
 void across_rows(const Fold& shared) {
   const Fold fold = shared;  // A copy that the stores cannot alias.
-  fold_rows<Stored>(fold, identity_of<op, AccumulatorOf<Stored>>(),
+  fold_rows<Stored>(fold, neutral<op, AccumulatorOf<Stored>>,
                     [](auto sum, auto term, auto...) HWY_ATTR { return combine<op>(sum, term); });
 }
 

@@ -20,8 +20,7 @@ std::int64_t displacement(const Places& places, const std::byte* index) {
   for (int j = 0; j < places.extents.size(); ++j) {
     const std::int64_t extent = places.extents[j];
     const std::int64_t i = reinterpret_cast<const std::int64_t*>(index)[j * places.index_stride];
-    require(i >= -extent && i < extent, "index {} is out of range for an axis of extent {}", i,
-            extent);
+    if (i < -extent || i >= extent) throw_bad_index(i, extent);
     offset += (i < 0 ? i + extent : i) * places.steps[j];
   }
   return offset;

@@ -54,7 +54,7 @@ void process_row(const Softmax& work, T* x, std::int64_t length, std::int64_t) {
   const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return load(d, x + i, n); };
   // A NaN is skipped here, and then spreads through the sum.
   const T top = reduce_row<Op::fmax>(d, length, terms);
-  constexpr T masked = identity_of<Op::fmax, T>();
+  constexpr T masked = neutral<Op::fmax, T>;
   if (work.form == Softmax::Form::zero_if_all_masked && top == masked &&
       std::count(x, x + length, masked) == length) {
     return std::fill(x, x + length, 0);

@@ -14,6 +14,7 @@ PackedWeights::PackedWeights(const Tensor& weights)
       stride_(panel_stride(ceil_div(weights.shape(1), 2))),
       words_(Tensor::empty(DType::u32, {weights.shape(0), strips_, panels_per_strip, stride_})),
       least_exponents_(weights.shape(0) * strips_) {
+  packed_ = true;
   const auto body = [&](std::int64_t strip, std::int64_t end) {
     for (; strip < end; ++strip) {
       const std::int64_t matrix = strip / strips_;

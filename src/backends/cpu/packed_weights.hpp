@@ -21,7 +21,7 @@ class PackedWeights final : public Buffer {
   /// What `tensor` is packed in, or null.
   static const PackedWeights* of(const Tensor& tensor) {
     const Buffer* buffer = tensor.buffer();
-    return buffer->host() == nullptr ? static_cast<const PackedWeights*>(buffer) : nullptr;
+    return buffer->packed() ? static_cast<const PackedWeights*>(buffer) : nullptr;
   }
 
   /// The panels of one matrix, from an even `k` and a multiple of `column_multiple` on.

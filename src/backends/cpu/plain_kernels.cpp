@@ -4,11 +4,26 @@
 #include <utility>
 
 #include "backends/cpu/element_kernels.hpp"
-#include "backends/cpu/f64_math.hpp"
-#include "core/check.hpp"
 #include "core/element.hpp"
+#include "core/primitives.hpp"
 
 namespace anybf16::cpu {
+namespace wide {
+
+using i64 = std::int64_t;
+using u64 = std::uint64_t;
+using std::isnan, std::signbit;
+// The C library's functions, which the rest of this project's namespace would otherwise hide.
+using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::cbrt, ::ceil, ::copysign, ::cos,
+    ::cosh, ::erf, ::erfc, ::exp, ::exp10, ::exp2, ::expm1, ::floor, ::fma, ::fmod, ::hypot, ::log,
+    ::log10, ::log1p, ::log2, ::nextafter, ::pow, ::remainder, ::rint, ::round, ::sin, ::sinh,
+    ::sqrt, ::tan, ::tanh, ::trunc;
+#define ANYBF16_LANE inline
+#include "core/wide_functions.h"
+#undef ANYBF16_LANE
+
+}  // namespace wide
+
 namespace {
 
 template <class T, auto f, std::size_t... k>
@@ -50,21 +65,22 @@ ElementKernel find_bit_operation(Op op) {
   }
 }
 
-/// Sign operations keep a NaN's bits; everything else gives the canonical NaN.
 template <Op op>
 double settle(double x) {
-  return op == Op::abs || op == Op::negative || op == Op::copysign ? x : canonical(x);
+  return is_sign_operation(op) ? x : canonical(x);
 }
 
 ElementKernel find_f64(Op op) {
   switch (op) {
 #define ANYBF16_UNARY(name) \
-  case Op::name: return unary<double>([](double x) { return settle<Op::name>(f64::name(x)); });
+  case Op::name:            \
+    return unary<double>([](double x) { return settle<Op::name>(wide::name##_f64(x)); });
     ANYBF16_UNARY_FUNCTIONS(ANYBF16_UNARY)
 #undef ANYBF16_UNARY
 #define ANYBF16_BINARY(name) \
   case Op::name:             \
-    return binary<double>([](double a, double b) { return settle<Op::name>(f64::name(a, b)); });
+    return binary<double>(   \
+        [](double a, double b) { return settle<Op::name>(wide::name##_f64(a, b)); });
     ANYBF16_BINARY_FUNCTIONS(ANYBF16_BINARY)
 #undef ANYBF16_BINARY
     case Op::fma:
@@ -75,60 +91,51 @@ ElementKernel find_f64(Op op) {
   }
 }
 
-using Bits = std::uint64_t;  // Arithmetic on it wraps, as integers must.
-
-template <class T>
-bool is_negative(T x) {
-  return std::cmp_less(x, 0);
+template <class T, T (*divide)(T, T)>
+T checked(T a, T b) {
+  if (b == 0) throw_division_by_zero();
+  return divide(a, b);
 }
 
-template <class T>
-T quotient(T a, T b) {
-  require(b != 0, "integer division by zero");
-  // The lowest value divided by -1 would trap.
-  return std::cmp_equal(b, -1) ? static_cast<T>(-static_cast<Bits>(a)) : a / b;
-}
+#define ANYBF16_INTEGER(name, ...)                                   \
+  case Op::name:                                                     \
+    return is_signed ? map<wide::i64, wide::name##_i64, __VA_ARGS__> \
+                     : map<wide::u64, wide::name##_u64, __VA_ARGS__>;
+#define ANYBF16_DIVISION(name)                                                    \
+  case Op::name:                                                                  \
+    return is_signed ? map<wide::i64, checked<wide::i64, wide::name##_i64>, 0, 1> \
+                     : map<wide::u64, checked<wide::u64, wide::name##_u64>, 0, 1>;
 
-template <class T>
-T power(T base, T exponent) {
-  Bits result = 1;
-  Bits square = base;
-  if (is_negative(exponent)) square = quotient<T>(1, base);
-  for (Bits rest = exponent; rest != 0; rest >>= 1, square *= square) {
-    if (rest & 1) result *= square;
-  }
-  return static_cast<T>(result);
-}
-
-template <class T>
-ElementKernel find_integer(Op op) {
+ElementKernel find_integer(Op op, bool is_signed) {
   switch (op) {
-    case Op::abs: return unary<T>([](T x) -> Bits { return is_negative(x) ? -Bits(x) : x; });
-    case Op::negative: return unary<Bits>([](Bits x) { return -x; });
-    case Op::add: return binary<Bits>([](Bits a, Bits b) { return a + b; });
-    case Op::subtract: return binary<Bits>([](Bits a, Bits b) { return a - b; });
-    case Op::multiply: return binary<Bits>([](Bits a, Bits b) { return a * b; });
-    case Op::divide: return map<T, quotient<T>, 0, 1>;
-    case Op::fmod: return binary<T>([](T a, T b) { return Bits(a) - Bits(quotient(a, b)) * b; });
-    case Op::pow: return map<T, power<T>, 0, 1>;
-    case Op::minimum: return binary<T>([](T a, T b) { return a < b ? a : b; });
-    case Op::maximum: return binary<T>([](T a, T b) { return a < b ? b : a; });
-    case Op::shift_left: return binary<Bits>([](Bits a, Bits b) { return b < 64 ? a << b : 0; });
-    case Op::shift_right:
-      return binary<T>([](T a, T b) -> T { return Bits(b) < 64 ? a >> b : a >> 63 >> 1; });
+    ANYBF16_INTEGER(abs, 0)
+    ANYBF16_INTEGER(negative, 0)
+    ANYBF16_INTEGER(add, 0, 1)
+    ANYBF16_INTEGER(subtract, 0, 1)
+    ANYBF16_INTEGER(multiply, 0, 1)
+    ANYBF16_INTEGER(pow, 0, 1)
+    ANYBF16_INTEGER(minimum, 0, 1)
+    ANYBF16_INTEGER(maximum, 0, 1)
+    ANYBF16_INTEGER(shift_left, 0, 1)
+    ANYBF16_INTEGER(shift_right, 0, 1)
+    ANYBF16_DIVISION(divide)
+    ANYBF16_DIVISION(fmod)
     default:
-      if (const ElementKernel kernel = find_comparison<T>(op)) return kernel;
-      return find_bit_operation<Bits>(op);
+      if (const ElementKernel kernel = find_bit_operation<wide::u64>(op)) return kernel;
+      return is_signed ? find_comparison<wide::i64>(op) : find_comparison<wide::u64>(op);
   }
 }
+
+#undef ANYBF16_DIVISION
+#undef ANYBF16_INTEGER
 
 }  // namespace
 
 ElementKernel find_plain_kernel(const ElementKey& key) {
   switch (key.operand) {
     case DType::f64: return find_f64(key.op);
-    case DType::i64: return find_integer<std::int64_t>(key.op);
-    case DType::u64: return find_integer<std::uint64_t>(key.op);
+    case DType::i64: return find_integer(key.op, true);
+    case DType::u64: return find_integer(key.op, false);
     default: return find_bit_operation<std::uint8_t>(key.op);
   }
 }

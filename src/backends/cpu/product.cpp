@@ -24,7 +24,6 @@ Product::Product(const Tensor& left, const Tensor& right, const Tensor& out, std
 
 bool native_dot_works() {
   const TileKernels& kernels = tile_kernels();
-  if (kernels.dot_pairs == nullptr) return false;
 
   // Exponents far enough apart that another order, or another rounding, shows in most sums.
   constexpr std::int64_t k = contraction_block;

@@ -63,7 +63,7 @@ void multiply_tiled(const Product& product, bool dot);
 /// must be contiguous, and of an arithmetic type.
 void multiply_streamed(const Product& product);
 
-/// Whether the active target has a dot product worth using, and it passes a self-test.
+/// Whether the active target's dot product, which it must have, gives the bits of FMAs.
 bool native_dot_works();
 
 /// Adds the kernels that run a primitive as the Product subclass `As`. `As::left(work)` and

@@ -7,22 +7,16 @@
 #endif
 
 #include <algorithm>
-#include <limits>
 
 #include "backends/cpu/vectors-inl.h"
+#include "core/element.hpp"
 #include "core/primitives.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE {
 
 template <Op op, class T>
-constexpr T identity_of() {
-  using Limits = std::numeric_limits<T>;
-  if constexpr (op == Op::maximum || op == Op::fmax)
-    return Limits::has_infinity ? -Limits::infinity() : Limits::min();
-  if constexpr (op == Op::minimum) return Limits::has_infinity ? Limits::infinity() : Limits::max();
-  return op == Op::multiply ? 1 : 0;
-}
+inline constexpr T neutral = convert<T>(identity_of(op));
 
 /// `a` where it is strictly beyond `b` in the direction of `op`, else `b`.
 template <Op op, class V>
@@ -71,7 +65,7 @@ template <Op op, class D, class Terms>
 HWY_INLINE hn::TFromD<D> reduce_run(D d, std::int64_t begin, std::int64_t end, const Terms& terms) {
   constexpr std::int64_t width = lanes_of<D>;
   constexpr int vectors = reduction_partials / width;
-  const auto identity = hn::Set(d, identity_of<op, hn::TFromD<D>>());
+  const auto identity = hn::Set(d, neutral<op, hn::TFromD<D>>);
   hn::Vec<D> partial[vectors];
   HWY_UNROLL(16)
   for (int j = 0; j < vectors; ++j) partial[j] = identity;
@@ -104,7 +98,7 @@ HWY_INLINE hn::TFromD<D> reduce_run(D d, std::int64_t begin, std::int64_t end, c
 template <Op op, class D, class Terms>
 HWY_INLINE hn::TFromD<D> reduce_row(D d, std::int64_t length, const Terms& terms) {
   const hn::CappedTag<hn::TFromD<D>, 1> one;
-  auto total = hn::Set(one, identity_of<op, hn::TFromD<D>>());
+  auto total = hn::Set(one, neutral<op, hn::TFromD<D>>);
   for (std::int64_t begin = 0; begin < length; begin += reduction_block) {
     const auto run = reduce_run<op>(d, begin, std::min(length, begin + reduction_block), terms);
     total = combine<op>(total, hn::Set(one, run));

@@ -37,7 +37,7 @@ void reduce_by_runs(const Reduce& work, std::int64_t results_per_tile,
   const Tensor later_runs = Tensor::empty(out.dtype(), {runs - 1, out.size()});
 
   const Tensor first_terms = work.in.at(-1, 0);
-  const Loop loop(std::array{&out, &first_terms}, Loop::Order::fastest, results_per_tile);
+  const Loop loop(std::array{&out, &first_terms}, Loop::Order::memory, results_per_tile);
   const double cycles = work.in.size() / 6.0 + out.size() * 10.0;
   parallel_for(loop.tile_count() * runs, cycles, [&](std::int64_t task, std::int64_t end) {
     for (; task < end; ++task) {

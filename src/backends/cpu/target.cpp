@@ -3,8 +3,7 @@
 #include <hwy/targets.h>
 
 #include <cstdint>
-#include <cstdlib>
-
+#include "core/aspects.hpp"
 #include "core/check.hpp"
 
 namespace anybf16::cpu {
@@ -23,8 +22,7 @@ constexpr std::array<Row, 4> rows = {{{"avx512", HWY_AVX3},
 bool is_usable(const Row& row) { return (hwy::SupportedTargets() & HWY_TARGETS & row.bit) != 0; }
 
 Target choose_target() {
-  const char* variable = std::getenv("ANYBF16_CPU_TARGET");
-  const std::string_view wanted = variable != nullptr ? variable : "";
+  const std::string_view wanted = setting("ANYBF16_CPU_TARGET");
   for (std::size_t i = 0; i < rows.size(); ++i) {
     if (is_usable(rows[i]) && (wanted.empty() || wanted == rows[i].name)) return Target(i);
   }

@@ -64,7 +64,7 @@ void tensor_scatter(Builder& n) {
 
 /// The row-major positions of the elements that are not zero.
 std::vector<std::int64_t> nonzero_positions(const Tensor& x) {
-  const Tensor flags = ops::contiguous(ops::convert(x, DType::boolean));
+  const Tensor flags = to_host(ops::contiguous(ops::convert(x, DType::boolean)));
   std::vector<std::int64_t> positions;
   for (std::int64_t i = 0; i < flags.size(); ++i) {
     if (flags.data<bool>()[i]) positions.push_back(i);

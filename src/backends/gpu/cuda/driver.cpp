@@ -1,0 +1,183 @@
+// The driver for CUDA's driver API. All work goes to the default stream of the primary context.
+#include <cuda.h>
+
+#include <array>
+#include <bit>
+#include <mutex>
+#include <optional>
+
+#include "backends/gpu/cuda/compiler.hpp"
+#include "backends/gpu/cuda/matrix_units.hpp"
+#include "backends/gpu/drivers.hpp"
+#include "backends/gpu/shared_library.hpp"
+#include "core/check.hpp"
+
+namespace anybf16::gpu {
+namespace {
+
+// NOLINTBEGIN(readability-identifier-naming)
+struct Api {
+  SharedLibrary library{"libcuda.so.1"};
+  ANYBF16_IMPORT(cuCtxPopCurrent);
+  ANYBF16_IMPORT(cuCtxPushCurrent);
+  ANYBF16_IMPORT(cuDeviceGet);
+  ANYBF16_IMPORT(cuDeviceGetAttribute);
+  ANYBF16_IMPORT(cuDeviceGetCount);
+  ANYBF16_IMPORT(cuDeviceGetName);
+  ANYBF16_IMPORT(cuDevicePrimaryCtxRetain);
+  ANYBF16_IMPORT(cuGetErrorString);
+  ANYBF16_IMPORT(cuInit);
+  ANYBF16_IMPORT(cuLaunchKernel);
+  ANYBF16_IMPORT(cuMemAlloc);
+  ANYBF16_IMPORT(cuMemFree);
+  ANYBF16_IMPORT(cuMemcpyDtoH);
+  ANYBF16_IMPORT(cuMemcpyHtoD);
+  ANYBF16_IMPORT(cuModuleGetFunction);
+  ANYBF16_IMPORT(cuModuleLoadData);
+  ANYBF16_IMPORT(cuStreamSynchronize);
+};
+// NOLINTEND(readability-identifier-naming)
+
+const Api& cu() {
+  static const Api api;
+  return api;
+}
+
+void check(CUresult status, std::string_view doing) {
+  if (status == CUDA_SUCCESS) return;
+  const char* cause = nullptr;
+  cu().cuGetErrorString(status, &cause);
+  fail("{} while {} (CUDA error {})", cause != nullptr ? cause : "failure", doing,
+       static_cast<int>(status));
+}
+
+/// Makes a context current, and then gives the thread its own back. If that fails, so does the
+/// next call.
+class Current {
+ public:
+  explicit Current(CUcontext context) : pushed_(cu().cuCtxPushCurrent(context) == CUDA_SUCCESS) {}
+  ~Current() {
+    CUcontext popped = nullptr;
+    if (pushed_) cu().cuCtxPopCurrent(&popped);
+  }
+  Current(const Current&) = delete;
+  Current& operator=(const Current&) = delete;
+
+ private:
+  bool pushed_;
+};
+
+CUdeviceptr pointer_of(Handle buffer) { return reinterpret_cast<CUdeviceptr>(buffer); }
+
+class CudaDriver final : public Driver {
+ public:
+  CudaDriver(CUdevice device, int number, int sm) : sm_(sm) {
+    std::array<char, 256> name{};
+    check(cu().cuDeviceGetName(name.data(), name.size() - 1, device), "reading the device's name");
+    info_ = describe_cuda_device(number, name.data(), sm);
+    check(cu().cuDevicePrimaryCtxRetain(&context_, device), "opening the device");
+  }
+
+  DriverInfo info() const override { return info_; }
+
+  Handle allocate(std::size_t bytes) override {
+    const Current current(context_);
+    CUdeviceptr buffer = 0;
+    const CUresult status = cu().cuMemAlloc(&buffer, bytes);
+    if (status == CUDA_ERROR_OUT_OF_MEMORY) return nullptr;
+    check(status, "allocating");
+    return std::bit_cast<Handle>(buffer);
+  }
+
+  void release(Handle buffer) noexcept override {
+    const Current current(context_);
+    cu().cuMemFree(pointer_of(buffer));
+  }
+
+  void write(Handle buffer, std::span<const std::byte> from) override {
+    const Current current(context_);
+    check(cu().cuMemcpyHtoD(pointer_of(buffer), from.data(), from.size()), "copying to the device");
+  }
+
+  void read(Handle buffer, std::size_t offset, std::span<std::byte> to) override {
+    const Current current(context_);
+    check(cu().cuMemcpyDtoH(to.data(), pointer_of(buffer) + offset, to.size()),
+          "copying from the device");
+  }
+
+  void wait() override {
+    const Current current(context_);
+    check(cu().cuStreamSynchronize(nullptr), "running kernels");
+  }
+
+  std::string compile(const std::string& source) override { return compile_for_cuda(source, sm_); }
+
+  Handle load(const std::string& binary) override {
+    const Current current(context_);
+    CUmodule module = nullptr;
+    check(cu().cuModuleLoadData(&module, binary.data()), "loading a kernel");
+    return module;
+  }
+
+  Handle find_kernel(Handle module, const std::string& name) override {
+    const Current current(context_);
+    CUfunction kernel = nullptr;
+    check(cu().cuModuleGetFunction(&kernel, static_cast<CUmodule>(module), name.c_str()),
+          "finding a kernel");
+    return kernel;
+  }
+
+  void launch(Handle kernel, std::int64_t groups, int group_size,
+              std::span<std::uint64_t> arguments) override {
+    std::vector<void*> pointers;
+    for (std::uint64_t& argument : arguments) pointers.push_back(&argument);
+    const Current current(context_);
+    check(cu().cuLaunchKernel(static_cast<CUfunction>(kernel), groups, 1, 1, group_size, 1, 1, 0,
+                              nullptr, pointers.data(), nullptr),
+          "launching a kernel");
+  }
+
+  void multiply(const MatrixProduct& product) override {
+    const Current current(context_);
+    const std::lock_guard lock(
+        multiplying_);  // One product may be several kernels on the workspace.
+    if (!matrix_units_) {
+      Handle workspace = allocate(MatrixUnits::workspace_bytes);
+      require(workspace != nullptr, "out of memory for cuBLASLt's workspace");
+      matrix_units_.emplace(workspace);
+    }
+    matrix_units_->multiply(product);
+  }
+
+ private:
+  int sm_;
+  DriverInfo info_;
+  CUcontext context_ = nullptr;
+  std::mutex multiplying_;
+  std::optional<MatrixUnits> matrix_units_;
+};
+
+}  // namespace
+
+Drivers cuda_drivers() {
+  check(cu().cuInit(0), "starting CUDA");
+  int count = 0;
+  check(cu().cuDeviceGetCount(&count), "counting devices");
+  Drivers drivers;
+  for (int number = 0; number < count; ++number) {
+    CUdevice device = 0;
+    int major = 0;
+    int minor = 0;
+    check(cu().cuDeviceGet(&device, number), "listing devices");
+    check(cu().cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
+          "listing devices");
+    check(cu().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
+          "listing devices");
+    const int sm = 10 * major + minor;
+    if (sm >= 75) drivers.push_back(std::make_unique<CudaDriver>(device, number, sm));
+  }
+  require(!drivers.empty(), "no GPU has compute capability 7.5 or more");
+  return drivers;
+}
+
+}  // namespace anybf16::gpu

@@ -1,0 +1,70 @@
+// All that the kernels need of OpenCL or CUDA, for one device. Any thread may call a driver. Its
+// errors name the call that failed and the cause.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "anybf16/device.hpp"
+
+namespace anybf16::gpu {
+
+/// A buffer, a module or a kernel, as the driver knows it.
+using Handle = void*;
+
+struct DriverInfo {
+  /// With the native instructions that the device offers, before any self-test.
+  Device device;
+  /// The kernel file that adapts the others to this driver's language.
+  std::string_view dialect;
+  /// Changes whenever the same source might compile to another binary.
+  std::string compiler;
+  bool divides_exactly = false;
+  /// Floats in a vector if the device is a CPU, whose kernels are sized differently. Else 1.
+  int lanes = 1;
+};
+
+/// Row-major f32 `out` = `a` @ `b`, on bf16. Strides count elements, and one of those of `b` is 1.
+struct MatrixProduct {
+  struct Operand {
+    Handle buffer;
+    std::int64_t offset;  ///< In bytes.
+    std::int64_t batch_stride;
+  };
+  Operand a, b, out;
+  std::int64_t batch, m, n, k;
+  std::int64_t a_stride, k_stride, n_stride;
+};
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual DriverInfo info() const = 0;
+
+  /// Null if the device is out of memory.
+  virtual Handle allocate(std::size_t bytes) = 0;
+  virtual void release(Handle buffer) noexcept = 0;
+
+  // These three wait for all earlier work.
+  virtual void write(Handle buffer, std::span<const std::byte> from) = 0;
+  virtual void read(Handle buffer, std::size_t offset, std::span<std::byte> to) = 0;
+  virtual void wait() = 0;
+
+  /// From source to a binary that `load` takes.
+  virtual std::string compile(const std::string& source) = 0;
+  virtual Handle load(const std::string& binary) = 0;
+  virtual Handle find_kernel(Handle module, const std::string& name) = 0;
+
+  /// Each argument is a buffer's handle or a 64-bit integer.
+  virtual void launch(Handle kernel, std::int64_t groups, int group_size,
+                      std::span<std::uint64_t> arguments) = 0;
+
+  /// Only for a device that offers native_bf16_matrix.
+  virtual void multiply(const MatrixProduct& /*product*/) {}
+};
+
+}  // namespace anybf16::gpu

@@ -1,0 +1,39 @@
+// Compiled kernels, kept in memory and on disk.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "backends/gpu/driver.hpp"
+
+namespace anybf16::gpu {
+
+/// The text of kernels/`name`.cl.
+std::string_view kernel_file(std::string_view name);
+
+class KernelCache {
+ public:
+  explicit KernelCache(Driver& driver) : driver_(driver), info_(driver.info()) {}
+
+  /// The kernel `name` in the kernel file `file`. `definitions` go in front of the lane code, and
+  /// `code` between that and the file.
+  Handle find(const std::string& definitions, const std::string& code, std::string_view file,
+              const std::string& name);
+
+ private:
+  struct Module {
+    Handle handle = nullptr;
+    std::map<std::string, Handle> kernels;
+  };
+
+  Handle load_or_compile(const std::string& source);
+
+  Driver& driver_;
+  DriverInfo info_;
+  std::mutex mutex_;
+  std::map<std::string, Module> modules_;
+};
+
+}  // namespace anybf16::gpu

@@ -1,0 +1,24 @@
+// What the kernels need of their language, in OpenCL C 1.2.
+#pragma OPENCL FP_CONTRACT OFF
+
+#define KERNEL(group_size) kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#define GLOBAL global
+#define LOCAL local
+#define IN_LOCAL local
+#define ALIGNED(bytes) __attribute__((aligned(bytes)))
+#define local_id() ((int)get_local_id(0))
+#define group_id() ((long)get_group_id(0))
+#define global_id() ((long)get_global_id(0))
+#define synchronize() barrier(CLK_LOCAL_MEM_FENCE)
+
+#ifndef ANYBF16_NO_F64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#include "anybf16/lanes/opencl.h"
+#undef select
+
+#if NATIVE_CONVERSION
+#pragma OPENCL EXTENSION cl_intel_bfloat16_conversions : enable
+#define native_to_bf16(x) intel_convert_bfloat16_as_ushort(x)
+#endif

@@ -1,0 +1,150 @@
+#include "backends/gpu/memory.hpp"
+
+#include <array>
+#include <map>
+#include <utility>
+
+#include "core/host_memory.hpp"
+
+namespace anybf16::gpu {
+namespace {
+
+class DeviceBuffer final : public Buffer {
+ public:
+  DeviceBuffer(const Backend& owner, BlockPool& pool, std::int64_t bytes, bool packed)
+      : pool_(pool), capacity_(BlockPool::capacity_for(bytes)), handle_(pool.take(capacity_)) {
+    require(handle_ != nullptr, "out of memory: cannot allocate {} bytes", bytes);
+    device_ = &owner;
+    packed_ = packed;
+    owned_ = true;
+  }
+  ~DeviceBuffer() override { pool_.give(handle_, capacity_); }
+
+  Handle handle() const { return handle_; }
+
+ private:
+  BlockPool& pool_;
+  std::size_t capacity_;
+  Handle handle_;
+};
+
+/// The work that one thread has launched on one device since it last waited.
+struct Outstanding {
+  Outstanding() = default;
+  Outstanding(const Outstanding&) = delete;
+  Outstanding& operator=(const Outstanding&) = delete;
+
+  /// Drivers crash if the process exits under their threads.
+  ~Outstanding() {
+    try {
+      if (running_on != nullptr) running_on->wait();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is left to want the results.
+    }
+  }
+
+  Driver* running_on = nullptr;
+  Tensor fault;
+  bool may_have_faulted = false;
+};
+
+Outstanding& outstanding_on(const Memory& memory) {
+  thread_local std::map<const Memory*, Outstanding> by_device;
+  return by_device[&memory];
+}
+
+/// The bytes that the elements of `x` span.
+std::string_view bytes_of(const Tensor& x) {
+  const auto [first, end] = x.span_in_buffer();
+  return {reinterpret_cast<const char*>(x.buffer()->host()) + first,
+          static_cast<std::size_t>(end - first)};
+}
+
+}  // namespace
+
+Memory::Memory(Driver& driver, const Backend& owner)
+    : driver_(driver),
+      owner_(owner),
+      pool_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
+            [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {}
+
+std::shared_ptr<Buffer> Memory::make_buffer(std::int64_t bytes, bool packed) const {
+  return on_device(owner_,
+                   [&] { return std::make_shared<DeviceBuffer>(owner_, pool_, bytes, packed); });
+}
+
+std::shared_ptr<Buffer> Memory::allocate(std::int64_t bytes) const {
+  return make_buffer(bytes, false);
+}
+
+Tensor Memory::empty(DType dtype, const Dims& shape, bool packed) const {
+  return {make_buffer(element_count(shape) * size_of(dtype), packed), dtype, shape};
+}
+
+std::shared_ptr<Buffer> Memory::copy_of(std::string_view bytes) const {
+  auto buffer = allocate(std::ssize(bytes));
+  const Handle handle = static_cast<DeviceBuffer&>(*buffer).handle();
+  if (!bytes.empty())
+    on_device(owner_, [&] { driver_.write(handle, std::as_bytes(std::span(bytes))); });
+  return buffer;
+}
+
+Tensor Memory::upload(const Tensor& x) const {
+  return x.rebased(copy_of(bytes_of(x)), x.span_in_buffer().first);
+}
+
+Tensor Memory::resident(const Tensor& x) const {
+  constexpr std::size_t small_bytes = 1024;
+  constexpr std::size_t max_remembered = 8192;
+  if (!x || !x.is_on_host()) return x;
+  const std::string_view bytes = bytes_of(x);
+  if (bytes.size() > small_bytes) return upload(x);
+
+  const std::lock_guard lock(mutex_);
+  if (small_constants_.size() == max_remembered) small_constants_.clear();
+  std::shared_ptr<Buffer>& buffer = small_constants_[std::string(bytes)];
+  if (buffer == nullptr) buffer = copy_of(bytes);
+  return x.rebased(buffer, x.span_in_buffer().first);
+}
+
+void Memory::read(const Tensor& x, std::int64_t offset, const Tensor& to) const {
+  if (to.size() == 0) return;
+  on_device(owner_, [&] {
+    driver_.read(handle_of(x), offset, {to.data(), static_cast<std::size_t>(to.bytes())});
+  });
+}
+
+Tensor Memory::download(const Tensor& x) const {
+  finish();
+  const auto [first, end] = x.span_in_buffer();
+  const auto buffer = std::make_shared<HostBuffer>(end - first);
+  read(x, first, {buffer, DType::u8, {end - first}});
+  return x.rebased(buffer, first);
+}
+
+Tensor Memory::fault_record(bool may_fault) const {
+  Outstanding& work = outstanding_on(*this);
+  constexpr std::array<std::int64_t, 3> clean{};
+  if (!work.fault) work.fault = upload(Tensor::borrow(clean.data(), DType::i64, {3}));
+  work.may_have_faulted |= may_fault;
+  return work.fault;
+}
+
+void Memory::note_launch() const { outstanding_on(*this).running_on = &driver_; }
+
+void Memory::finish() const {
+  Outstanding& work = outstanding_on(*this);
+  if (std::exchange(work.running_on, nullptr) != nullptr)
+    on_device(owner_, [&] { driver_.wait(); });
+  if (!std::exchange(work.may_have_faulted, false)) return;
+  std::array<std::int64_t, 3> words{};
+  read(work.fault, 0, Tensor::borrow(words.data(), DType::i64, {3}));
+  if (words[0] == no_fault) return;
+  work.fault.reset();
+  words[0] == bad_index ? throw_bad_index(words[1], words[2]) : throw_division_by_zero();
+}
+
+Handle Memory::handle_of(const Tensor& x) {
+  return static_cast<const DeviceBuffer*>(x.buffer())->handle();
+}
+
+}  // namespace anybf16::gpu

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+
+#include "backends/gpu/driver.hpp"
+#include "core/backend.hpp"
+#include "core/block_pool.hpp"
+
+namespace anybf16::gpu {
+
+/// What a kernel may write to the first word of its `fault` argument.
+enum Fault : std::int64_t { no_fault, bad_index, division_by_zero };
+
+/// One device's buffers. Work runs in order, so a buffer is reused as soon as it is freed.
+class Memory final : public DeviceMemory {
+ public:
+  Memory(Driver& driver, const Backend& owner);
+
+  std::shared_ptr<Buffer> allocate(std::int64_t bytes) const override;
+  Tensor upload(const Tensor& x) const override;
+  Tensor download(const Tensor& x) const override;
+  void finish() const override;
+
+  /// A new row-major tensor, which may be marked as packed weights.
+  Tensor empty(DType dtype, const Dims& shape, bool packed = false) const;
+
+  /// `x` on this device, for reading only. Small tensors, such as scalars and layouts, are
+  /// remembered, since every upload waits for the device.
+  Tensor resident(const Tensor& x) const;
+
+  /// This thread's `fault` argument. `finish` reads it only if a kernel `may_fault`.
+  Tensor fault_record(bool may_fault) const;
+
+  /// Tells `finish` that this thread has work to wait for.
+  void note_launch() const;
+
+  static Handle handle_of(const Tensor& x);
+
+ private:
+  std::shared_ptr<Buffer> make_buffer(std::int64_t bytes, bool packed) const;
+  std::shared_ptr<Buffer> copy_of(std::string_view bytes) const;
+  void read(const Tensor& x, std::int64_t offset, const Tensor& to) const;
+
+  Driver& driver_;
+  const Backend& owner_;
+  mutable BlockPool pool_;
+  mutable std::mutex mutex_;
+  mutable std::unordered_map<std::string, std::shared_ptr<Buffer>> small_constants_;
+};
+
+/// Runs `work`, and names the device in any error.
+template <class Work>
+decltype(auto) on_device(const Backend& backend, const Work& work) {
+  return with_context(
+      [&] {
+        return fmt::format("device {} ({})", backend.device().name, backend.device().hardware);
+      },
+      work);
+}
+
+}  // namespace anybf16::gpu

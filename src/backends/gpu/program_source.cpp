@@ -1,0 +1,168 @@
+#include "backends/gpu/program_source.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "backends/gpu/kernel_cache.hpp"
+#include "core/check.hpp"
+#include "core/element.hpp"
+
+namespace anybf16::gpu {
+namespace {
+
+using fmt::format;
+
+/// One instruction, as an expression. Every value is a variable of its dtype's stored type.
+class Step {
+ public:
+  Step(std::span<const Instruction> code, const Instruction& step, std::string immediate)
+      : step_(step),
+        from_(code[step.slots[0]].dtype),
+        to_(step.dtype),
+        immediate_(std::move(immediate)) {
+    for (const int slot : step.operands()) {
+      stored_.push_back(format("v{}", slot));
+      const DType dtype = code[slot].dtype;
+      loaded_.push_back(is_float(dtype) ? format("load_{}(v{})", dtype, slot) : stored_.back());
+    }
+  }
+
+  std::string expression() const {
+    const Op op = step_.op;
+    if (op == Op::input) return format("in{}", step_.immediate + 1);
+    if (op == Op::constant)
+      return to_ == DType::f32 ? format("from_bits_f32({})", immediate_) : immediate_;
+    if (op == Op::select) return format("{} ? {} : {}", stored_[0], stored_[1], stored_[2]);
+    if (op == Op::cast) return cast();
+    if (op == Op::round_integral) return rounded_by("round_integral_as");
+    if (is_comparison(op) || is_bit_operation(op)) return infix();
+    if (op == Op::signbit) {
+      return from_ == DType::f64 ? format("{} >> 63", stored_[0])
+                                 : format("is_negative({})", loaded_[0]);
+    }
+    return function();
+  }
+
+ private:
+  std::string function() const {
+    const Op op = step_.op;
+    const std::string arguments = format("{}", fmt::join(loaded_, ", "));
+    if (from_ == DType::bf16 && op == Op::fma)
+      return format("fma_bf16_bits({})", fmt::join(stored_, ", "));
+    // This leaves the rounding to a native instruction, if there is one.
+    if (from_ == DType::bf16 && op >= Op::add && op <= Op::divide) {
+      return format("store_bfloat16({}_f32({}))", name_of(op), arguments);
+    }
+    const DType variant = from_ == DType::bf16 && is_exact_unary(op) ? DType::f32 : from_;
+    const std::string call = format("{}_{}({})", name_of(op), function_suffix(variant), arguments);
+    if (to_ == DType::bf16) return format("high_half({})", call);
+    if (to_ == DType::f64)
+      return format("{}({})", is_sign_operation(op) ? "as_ulong" : "store_float64", call);
+    return call;
+  }
+
+  std::string infix() const {
+    if (from_ == DType::bf16 ||
+        from_ == DType::f32) {  // The lane code sees subnormals on any device.
+      const std::string_view name = step_.op == Op::not_equal ? "equal" : name_of(step_.op);
+      return format("{}is_{}({}, {})", step_.op == Op::not_equal ? "!" : "", name, loaded_[0],
+                    loaded_[1]);
+    }
+    switch (step_.op) {
+#define ANYBF16_INFIX(name, symbol) \
+  case Op::name: return format("{} " #symbol " {}", loaded_[0], loaded_[1]);
+      ANYBF16_COMPARISONS(ANYBF16_INFIX)
+      ANYBF16_BIT_OPERATIONS(ANYBF16_INFIX)
+#undef ANYBF16_INFIX
+      default: return {};
+    }
+  }
+
+  std::string rounded_by(std::string_view function) const {
+    const bool random = step_.rounding == Rounding::stochastic;
+    return format("{}({}, {}, {})", function, loaded_[0], static_cast<int>(step_.rounding),
+                  random ? format("random_word({}, index)", immediate_) : "0u");
+  }
+
+  std::string cast() const {
+    const std::string& x = loaded_[0];
+    const bool nearest = step_.rounding == Rounding::nearest_even;
+    if (to_ == DType::f16) return rounded_by("f32_to_f16_as");
+    if (to_ == DType::bf16) {
+      if (from_ != DType::f32) return format("store_bfloat16(coarse_odd_from_i32({}))", x);
+      return nearest ? format("store_bfloat16({})", x)
+                     : format("high_half({})", rounded_by("round_bf16_as"));
+    }
+    if (!nearest)
+      return format("odd_from_{0}(high_word({1}), (u32){1})", function_suffix(from_), stored_[0]);
+    const bool from_f32 = is_float(from_) && from_ != DType::f64;
+    if (to_ == DType::boolean) return from_f32 ? format("!is_zero({})", x) : format("{} != 0", x);
+    if (to_ == DType::f64)
+      return format(fmt::runtime(from_f32 ? "f64_bits_of({})" : "as_ulong((double){})"), x);
+    if (to_ == DType::f32 && from_ == DType::f64) return format("canonical((float){})", x);
+    if (!is_float(from_) || is_float(to_)) return x;  // The assignment converts.
+    return visit_builtin(to_, [&]<class T>(T) {
+      using Limits = std::numeric_limits<T>;
+      return format("SATURATED(STORED({}), {}, {:a}f, {:a}f, {}ul)", to_, x,
+                    static_cast<double>(Limits::min()), std::ldexp(1.0, Limits::digits),
+                    static_cast<std::uint64_t>(Limits::max()));
+    });
+  }
+
+  const Instruction& step_;
+  DType from_;
+  DType to_;
+  std::string immediate_;
+  std::vector<std::string> stored_;
+  std::vector<std::string> loaded_;
+};
+
+}  // namespace
+
+std::string_view function_suffix(DType dtype) {
+  switch (dtype) {
+    case DType::bf16: return "bf16";
+    case DType::f32: return "f32";
+    case DType::f64: return "f64";
+    case DType::i64: return "i64";
+    default: return "u64";
+  }
+}
+
+ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& input_types) {
+  std::string parameters;
+  std::string input_list;
+  for (std::size_t i = 0; i < input_types.size(); ++i) {
+    parameters += format(", STORED({}) in{}", input_types[i], i + 1);
+    input_list += format(" X({}, {})", i + 1, input_types[i]);
+  }
+
+  std::string constant_list;
+  std::string body;
+  const auto steps = program.code();
+  for (std::size_t slot = 0; slot < steps.size(); ++slot) {
+    const Instruction& step = steps[slot];
+    std::string immediate;
+    if (step.op == Op::constant || step.rounding == Rounding::stochastic) {
+      immediate = format("constant{}", slot);
+      parameters += ", long " + immediate;
+      constant_list += format(" X({})", slot);
+      constants.push_back(static_cast<std::int64_t>(step.immediate));
+    }
+    if ((step.op == Op::divide || step.op == Op::fmod) && is_integer(step.dtype)) {
+      body += format("  if (v{} == 0) report_fault(fault, FAULT_DIVISION_BY_ZERO, 0, 0);\n",
+                     step.slots[1]);
+      may_fault = true;
+    }
+    body += format("  const STORED({}) v{} = {};\n", step.dtype, slot,
+                   Step(steps, step, immediate).expression());
+  }
+
+  code = format(
+      "{}#define INPUTS(X){}\n#define CONSTANTS(X){}\n"
+      "ANYBF16_LANE STORED(OUT) compute(GLOBAL long* fault, long index{}) {{\n{}  return "
+      "v{};\n}}\n",
+      kernel_file("casts"), input_list, constant_list, parameters, body, steps.size() - 1);
+}
+
+}  // namespace anybf16::gpu

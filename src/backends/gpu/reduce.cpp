@@ -1,0 +1,101 @@
+// The primitives that work along rows: reduce, scan, top-k, softmax and the norms.
+#include <array>
+
+#include "backends/gpu/elementwise.hpp"
+#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/layout.hpp"
+#include "core/element.hpp"
+#include "core/shapes.hpp"
+
+namespace anybf16::gpu {
+namespace {
+
+Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out) {
+  Launch launch(file, name);
+  launch.define("IN", in.dtype()).define("OUT", out.dtype()).accumulate(in.dtype());
+  return launch;
+}
+
+Launch start_combining(const std::string& name, Op op, const Tensor& in, const Tensor& out) {
+  return start("reduce", name, in, out).combine_by(op).define("OPERANDS", 2);
+}
+
+void scan(const primitive::Scan& work) {
+  const Tensor& values = work.values;
+  const std::int64_t count = values.shape(0) * values.shape(2);
+  start_combining("scan", work.op, values, values)
+      .tensor(values)
+      .numbers({count, values.shape(1), values.shape(2)})
+      .run_items(count);
+}
+
+void reduce(const primitive::Reduce& work) {
+  const Tensor& out = work.out;
+  const std::int64_t length = work.in.shape(-1);
+  const std::int64_t runs = ceil_div(length, reduction_block);
+  const Tensor results =
+      runs == 1 ? out : Gpu::current().buffers().empty(out.dtype(), {1, runs, out.size()});
+  const Tensor first_terms = work.in.at(-1, 0);
+  const Layout layout(std::array{&out, &first_terms}, MergedAxes::Order::memory);
+  const auto identity = static_cast<std::int64_t>(encode(identity_of(work.op), out.dtype()));
+  start_combining("reduce_runs", work.op, work.in, out)
+      .tensor(results)
+      .tensor(work.in)
+      .words(layout.words)
+      .numbers({layout.rank(), out.size(), length, work.in.stride(-1), identity})
+      .run_items(runs * out.size() * reduction_partials);
+  if (runs == 1) return;
+  // The runs combine in order, which is the end of a scan. `out` has no gaps.
+  scan({work.op, results});
+  copy(results.at(0, 0).at(0, -1), out.as_strided({out.size()}, {1}));
+}
+
+void top_k(const primitive::TopK& work) {
+  const std::int64_t length = work.in.shape(-1);
+  start("top_k", "top_k", work.in, work.positions)
+      .tensor(work.positions)
+      .tensor(work.in)
+      .numbers({length, work.positions.shape(-1), work.largest, work.nan_first})
+      .run_groups(work.in.size() / length);
+}
+
+Launch start_rows(const std::string& name, const Tensor& in, const Tensor& out) {
+  return start("normalize", name, in, out)
+      .tensor(out)
+      .tensor(in)
+      .numbers({in.size() / in.shape(-1), in.shape(-1)});
+}
+
+std::int64_t items_for_rows(const Tensor& in) {
+  return in.size() / in.shape(-1) * reduction_partials;
+}
+
+void softmax(const primitive::Softmax& work) {
+  using Form = primitive::Softmax::Form;
+  start_rows("softmax", work.in, work.out)
+      .numbers({work.form == Form::log, work.form == Form::zero_if_all_masked})
+      .run_items(items_for_rows(work.in));
+}
+
+void norm(const primitive::Norm& work) {
+  const auto epsilon =
+      static_cast<std::int64_t>(encode(work.epsilon, accumulator_type(work.in.dtype())));
+  Launch launch = start_rows("norm_rows", work.in, work.out).numbers({work.centre, epsilon});
+  for (const Tensor* x : {&work.scale, &work.bias, &work.mean, &work.inverse_deviation})
+    launch.tensor(*x);
+  launch.run_items(items_for_rows(work.in));
+}
+
+}  // namespace
+
+void add_reduce_kernels(Backend& backend) {
+  constexpr std::string_view teams = "a team of items holds the partial results of each row";
+  backend.add<primitive::Reduce>({"reduce.teams", teams, reduce});
+  backend.add<primitive::Softmax>({"softmax.teams", teams, softmax});
+  backend.add<primitive::Norm>({"norm.teams", teams, norm});
+  backend.add<primitive::Scan>(
+      {"scan.items", "an item for each line, since its order is fixed", scan});
+  backend.add<primitive::TopK>({"top_k.rounds", "a group searches each row k times", top_k});
+}
+
+}  // namespace anybf16::gpu

@@ -1,0 +1,106 @@
+// Convolution and pooling.
+#include <algorithm>
+
+#include "backends/gpu/elementwise.hpp"
+#include "backends/gpu/gpu.hpp"
+#include "core/element.hpp"
+#include "core/shapes.hpp"
+
+namespace anybf16::gpu {
+namespace {
+
+using primitive::Conv;
+using primitive::Window;
+
+/// `out` has the result's shape. `count` items write to `target`.
+Launch start(const std::string& name, const Window& window, const Tensor& in, const Tensor& out,
+             const Tensor& target, std::int64_t count) {
+  std::vector<std::int64_t> axes;
+  for (int axis = window.size.size() - 1; axis >= 0; --axis) {
+    axes.insert(axes.end(),
+                {in.shape(1 + axis), out.shape(1 + axis), window.size[axis], window.strides[axis],
+                 window.dilations[axis], window.pads_before[axis]});
+  }
+  Launch launch("window", name);
+  launch.define("IN", in.dtype())
+      .define("OUT", target.dtype())
+      .tensor(target)
+      .tensor(in)
+      .words(axes);
+  return launch.numbers({window.size.size(), element_count(window.size), in.shape(-1), count});
+}
+
+void pool(const primitive::Pool& work) {
+  const auto identity =
+      static_cast<std::int64_t>(encode(identity_of(work.op), accumulator_type(work.in.dtype())));
+  start("pool", work.window, work.in, work.out, work.out, work.out.size())
+      .accumulate(work.in.dtype())
+      .combine_by(work.op)
+      .numbers({identity})
+      .run_items(work.out.size());
+}
+
+bool is_depthwise(const Conv& work) {
+  return work.filter.shape(0) == work.in.shape(-1) && work.filter.shape(2) == 1 &&
+         work.filter.shape(1) <= contraction_block;
+}
+
+void depthwise(const Conv& work) {
+  start("depthwise", work.window, work.in, work.out, work.out, work.out.size())
+      .accumulate(work.in.dtype())
+      .define("FILTER", work.filter.dtype())
+      .tensor(work.filter)
+      .numbers({work.filter.stride(0), work.filter.stride(1)})
+      .tensor(work.bias)
+      .run_items(work.out.size());
+}
+
+/// Whether the windows are just the input's pixels.
+bool is_pointwise(const Conv& work) {
+  const Window& w = work.window;
+  const Dims ones = Dims::filled(w.size.size(), 1);
+  return w.size == ones && w.strides == ones &&
+         work.in.size() / work.in.shape(-1) == work.out.size() / work.out.shape(-1);
+}
+
+/// Writes the windows of a bounded number of pixels at a time to memory, as the rows of a product.
+void unfolded(const Conv& work) {
+  constexpr std::int64_t max_elements = 32 << 20;
+  const Gpu& gpu = Gpu::current();
+  const Tensor in = gpu.buffers().resident(work.in);
+  const std::int64_t groups = work.filter.shape(0);
+  const std::int64_t k = work.filter.shape(1);
+  const std::int64_t n = work.filter.shape(2);
+  const std::int64_t pixels = work.out.size() / (groups * n);
+  const Tensor out = *work.out.try_reshape({pixels, groups, n});
+  const Tensor bias = work.bias ? *work.bias.try_reshape({groups, n}) : Tensor();
+  const auto multiply = [&](const Tensor& rows, const Tensor& part) {
+    gpu.launch(primitive::Matmul{rows.move_axis(1, 0), work.filter, bias, part.move_axis(1, 0)});
+  };
+  if (is_pointwise(work)) return multiply(*in.try_reshape({pixels, groups, k}), out);
+
+  const DType bits = bits_type(in.dtype());
+  const std::int64_t channels = in.shape(-1) / groups;
+  const std::int64_t width = gpu.is_cpu() ? 1 : std::min<std::int64_t>(channels, 32);
+  const std::int64_t step = ceil_div(max_elements, groups * k);
+  for (std::int64_t first = 0; first < pixels; first += step) {
+    const Tensor rows =
+        gpu.buffers().empty(in.dtype(), {std::min(step, pixels - first), groups, k});
+    const std::int64_t lines = rows.size() / channels;
+    start("unfold", work.window, in.bit_cast(bits), work.out, rows.bit_cast(bits), lines)
+        .numbers({first, groups, width})
+        .run_items(lines * width);
+    multiply(rows, out.slice(0, first, rows.shape(0)));
+  }
+}
+
+}  // namespace
+
+void add_window_kernels(Backend& backend) {
+  backend.add<Conv>(
+      {"conv.depthwise", "each channel has a filter of its own", depthwise, 1, is_depthwise});
+  backend.add<Conv>({"conv.unfolded", "windows become the rows of a product", unfolded});
+  backend.add<primitive::Pool>({"pool.items", "an item for each result", pool});
+}
+
+}  // namespace anybf16::gpu
