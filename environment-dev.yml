@@ -20,6 +20,7 @@ dependencies:
   - spirv-tools
   - ocl-icd
   - intel-opencl-rt
+  - clblast
   - cuda-cudart-dev
   - cuda-nvrtc-dev
   - libcublas-dev

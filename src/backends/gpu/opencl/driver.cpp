@@ -108,7 +108,7 @@ class OpenClDriver final : public Driver {
         .instruction_set = text(CL_DEVICE_VERSION),
         .instruction_sets = {text(CL_DEVICE_VERSION)},
         .aspects = {
-            .native_bf16_conversion = has(extensions, "cl_intel_bfloat16_conversions"),
+            .native_bf16_conversion = has(extensions, "cl_intel_bfloat16"),
             .f16 = has(extensions, "cl_khr_fp16"),
             .f64 = has(extensions, "cl_khr_fp64") && !has(extra, "ANYBF16_NO_F64"),
             .f32_subnormals = (floats & CL_FP_DENORM) != 0 && !has(extra, "-cl-denorms-are-zero")}};
