@@ -43,6 +43,8 @@ std::string_view name_of(Op op);
 constexpr bool is_comparison(Op op) { return op >= Op::equal && op <= Op::less_equal; }
 constexpr bool is_bit_operation(Op op) { return op >= Op::bit_and && op <= Op::bit_xor; }
 constexpr bool is_exact_unary(Op op) { return op >= Op::abs && op <= Op::round; }
+/// The unary functions that a table makes faster. Division and square root are one instruction.
+constexpr bool is_costly_unary(Op op) { return op > Op::sqrt && op < Op::add; }
 /// These keep a NaN's bits. All others give the canonical NaN.
 constexpr bool is_sign_operation(Op op) {
   return op == Op::abs || op == Op::negative || op == Op::copysign;

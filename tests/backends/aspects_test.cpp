@@ -44,7 +44,7 @@ TEST(Aspects, ADeviceWithF16AddsHalves) {
     if (!device.aspects.f16 || device.name == "cpu") continue;
     const UseDevice scope(device.name);
     const Tensor x = to_device(ops::scalar(1.5, DType::f16), device.name);
-    Launch("casts", "twice", 1).prepend(code).tensor(x).run_items(1);
+    Launch("steps", "twice", 1).prepend(code).tensor(x).run_items(1);
     EXPECT_EQ(ops::to_double(x), 3) << device.name;
   }
 }

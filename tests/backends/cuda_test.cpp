@@ -59,7 +59,7 @@ TEST_P(Nvrtc, CompilesEveryKernelForEveryDtype) {
   }
   std::set kernels = static_cast<CompilingDriver&>(gpu.driver()).kernels;
   EXPECT_EQ(kernels.erase("self_test"), GetParam() >= 80);
-  EXPECT_EQ(kernels, (std::set<std::string>{"depthwise", "flat", "gather", "norm_rows", "pool",
+  EXPECT_EQ(kernels, (std::set<std::string>{"depthwise", "gather", "in_runs", "norm_rows", "pool",
                                             "reduce_runs", "rows", "scan", "scatter", "softmax",
                                             "strided", "tiled", "top_k", "unfold"}));
 }

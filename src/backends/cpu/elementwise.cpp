@@ -38,7 +38,7 @@ double cost(const Instruction& step) {
   if (step.arity == 0) return 0;
   if (step.op >= Op::pow && step.op <= Op::hypot) return 3;
   if (size_of(step.dtype) == 8) return 1;
-  return step.op == Op::look_up || (step.op > Op::round && step.op < Op::add) ? 0.7 : 0.2;
+  return step.op == Op::look_up || is_costly_unary(step.op) ? 0.7 : 0.2;
 }
 
 /// Whether the elements of `plane` form an array.

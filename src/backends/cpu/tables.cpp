@@ -57,14 +57,13 @@ void by_own_table(const ElementCall& call) {
 }  // namespace
 
 ElementKernel find_table_kernel(const ElementKey& key) {
-  // One instruction each, and so quicker than a table.
-  if (key.operand != DType::bf16 || key.op == Op::reciprocal || key.op == Op::sqrt) return nullptr;
+  if (key.op == Op::look_up) return by_given_table;
+  if (key.operand != DType::bf16 || !is_costly_unary(key.op)) return nullptr;
   switch (key.op) {
 #define ANYBF16_TABLE(name) \
   case Op::name: return by_own_table<Op::name>;
     ANYBF16_ROUNDED_UNARY_FUNCTIONS(ANYBF16_TABLE)
 #undef ANYBF16_TABLE
-    case Op::look_up: return by_given_table;
     default: return nullptr;
   }
 }

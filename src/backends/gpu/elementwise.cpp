@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <numeric>
 
 #include "backends/gpu/gpu.hpp"
 #include "backends/gpu/layout.hpp"
@@ -13,54 +14,68 @@
 namespace anybf16::gpu {
 namespace {
 
-/// The bits of the operands that are one repeated element, if all others are aligned runs.
-std::optional<std::int64_t> repeats_if_flat(const Layout& layout,
-                                            const std::vector<Tensor>& operands, int run) {
-  if (layout.rank() > 1 || layout.extent(0) % run != 0) return std::nullopt;
-  std::int64_t repeats = 0;
+/// Whether, along the columns, each operand repeats one element or is whole aligned runs.
+bool is_in_runs(const Layout& layout, const std::vector<Tensor>& operands, int run) {
+  bool holds = layout.extent(0) % run == 0;
   for (int i = 0; i < std::ssize(operands); ++i) {
-    const bool aligned = operands[i].offset() % (run * size_of(operands[i].dtype())) == 0;
-    if (layout.stride(0, i) == 0) {
-      repeats |= 1 << i;
-    } else if (layout.stride(0, i) != 1 || !aligned) {
-      return std::nullopt;
-    }
+    if (layout.stride(0, i) == 0) continue;
+    holds &= layout.stride(0, i) == 1 &&
+             operands[i].offset() % (run * size_of(operands[i].dtype())) == 0;
+    for (int axis = 1; axis < layout.rank(); ++axis) holds &= layout.stride(axis, i) % run == 0;
   }
-  return repeats;
+  return holds;
 }
 
-void elementwise(const primitive::Elementwise& work) {
+void run_program(const primitive::Elementwise& work, bool with_tables);
+
+/// The device fills it, from the lane code.
+Tensor table_of(Op op) {
+  const Gpu& gpu = Gpu::current();
+  return gpu.table(op, [&] {
+    const Tensor values = Tensor::empty(DType::bf16, {1 << 16});
+    std::iota(values.data<std::uint16_t>(), values.data<std::uint16_t>() + values.size(), 0);
+    Tensor table = gpu.buffers().empty(DType::bf16, values.shape());
+    run_program({make_program([&](Expr x) { return apply(op, {x}); }, DType::bf16),
+                 std::array{&values}, table},
+                false);
+    return table;
+  });
+}
+
+void run_program(const primitive::Elementwise& work, bool with_tables) {
   const Gpu& gpu = Gpu::current();
   std::vector<Tensor> operands{work.out};
+  std::vector<const Tensor*> pointers{&work.out};
   std::vector<DType> input_types;
   for (const Tensor* input : work.inputs) {
     operands.push_back(gpu.buffers().resident(*input));
+    pointers.push_back(input);
     input_types.push_back(input->dtype());
   }
-  std::vector<const Tensor*> pointers{&work.out};
-  pointers.insert(pointers.end(), work.inputs.begin(), work.inputs.end());
   const Layout layout(pointers, MergedAxes::Order::memory);
-  const ProgramSource source(work.program, input_types);
+  const ProgramSource source(work.program, input_types, with_tables);
 
-  // A CPU's compiler makes vectors of neighbouring items, where a GPU needs wide loads in each.
-  const int run = gpu.is_cpu() ? 1 : 8;
-  const auto repeats = repeats_if_flat(layout, operands, run);
-  Launch launch("elementwise", repeats ? "flat" : "strided", gpu.is_cpu() ? 1024 : 128);
+  const int run = gpu.is_cpu() ? 2048 : 8;
+  const bool in_runs = is_in_runs(layout, operands, run);
+  Launch launch = gpu.is_cpu() ? Launch("elementwise_cpu", "in_loops", 16)
+                               : Launch("elementwise", in_runs ? "in_runs" : "strided");
   launch.define("OUT", work.out.dtype()).define("OPERANDS", operands.size()).define("RUN", run);
   launch.prepend(source.code);
   for (const Tensor& operand : operands) launch.tensor(operand);
-  for (const std::int64_t constant : source.constants) launch.numbers({constant});
-  launch.fault(source.may_fault);
+  for (const auto& extra : source.extras) {
+    const Op* op = std::get_if<Op>(&extra);
+    op != nullptr ? launch.buffer(table_of(*op)) : launch.numbers({std::get<std::int64_t>(extra)});
+  }
 
   const std::int64_t columns = layout.extent(0);
-  if (repeats) return launch.numbers({columns / run, *repeats}).run_items(columns / run);
   const std::int64_t rows = work.out.size() / columns;
-  const std::int64_t width =
-      gpu.is_cpu() && rows > 16
-          ? 1
-          : std::max(ceil_div(columns, 8), std::min<std::int64_t>(columns, 32));
-  launch.words(layout.words).numbers({layout.rank(), rows, width}).run_items(rows * width);
+  std::int64_t width = ceil_div(columns, run);
+  if (!gpu.is_cpu() && !in_runs) width = std::max(width, std::min<std::int64_t>(columns, 32));
+  launch.fault(source.may_fault).words(layout.words).numbers({layout.rank(), rows, width});
+  launch.run_items(rows * width);
 }
+
+void elementwise(const primitive::Elementwise& work) { run_program(work, true); }
 
 }  // namespace
 

@@ -62,6 +62,7 @@ void Gpu::write_definitions() {
       {"ANYBF16_DIVIDES_INEXACTLY", !driver_->info().divides_exactly},
       {"NATIVE_CONVERSION", aspects.native_bf16_conversion},
       {"NATIVE_ARITHMETIC", aspects.native_bf16_arithmetic},
+      {"LANES", lanes_},
       {"CONTRACTION_BLOCK", contraction_block},
       {"REDUCTION_BLOCK", reduction_block},
       {"PARTIALS", reduction_partials},
@@ -70,7 +71,7 @@ void Gpu::write_definitions() {
       {"ABSENT", absent}};
   definitions_ = aspects.f64 ? "" : "#define ANYBF16_NO_F64 1\n";
   for (const auto& [macro, value] : macros)
-    definitions_ += fmt::format("#define {} ({})\n", macro, value);
+    definitions_ += fmt::format("#define {} {}\n", macro, value);
 }
 
 bool Gpu::instructions_are_exact() const {
@@ -78,6 +79,13 @@ bool Gpu::instructions_are_exact() const {
   const Tensor failed = memory_.upload(Tensor::borrow(&zero, DType::i64, {}));
   Launch("self_test", "self_test", 128, *this).tensor(failed).run_items(1 << 16);
   return *memory_.download(failed).data<std::int64_t>() == 0;
+}
+
+Tensor Gpu::table(Op op, const std::function<Tensor()>& make) const {
+  const std::lock_guard lock(tables_mutex_);
+  Tensor& table = tables_[op];
+  if (!table) table = make();
+  return table;
 }
 
 Launch::Launch(std::string_view file, std::string name, int group_size, const Gpu& gpu)

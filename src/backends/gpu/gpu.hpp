@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +27,9 @@ class Gpu final : public Backend {
 
   Driver& driver() const { return *driver_; }
   const Memory& buffers() const { return memory_; }
+  /// The table of a unary function of bf16. `make` is called the first time.
+  Tensor table(Op op, const std::function<Tensor()>& make) const;
+
   bool is_cpu() const { return lanes_ > 1; }
   int lanes() const { return lanes_; }
 
@@ -38,6 +44,8 @@ class Gpu final : public Backend {
   int lanes_;
   Memory memory_;
   mutable KernelCache kernels_;
+  mutable std::mutex tables_mutex_;
+  mutable std::map<Op, Tensor> tables_;
   std::string definitions_;  // What all kernels are told about the device.
 };
 
@@ -69,6 +77,8 @@ class Launch {
 
   /// A TENSOR. If it is no tensor, its start is ABSENT.
   Launch& tensor(const Tensor& x);
+  /// A bare pointer to the start of the buffer.
+  Launch& buffer(const Tensor& x);
   /// A WORDS.
   Launch& words(std::span<const std::int64_t> values);
   Launch& fault(bool may_fault);
@@ -78,8 +88,6 @@ class Launch {
   void run_items(std::int64_t items);
 
  private:
-  Launch& buffer(const Tensor& x);
-
   const Gpu& gpu_;
   std::string_view file_;
   std::string name_;

@@ -59,7 +59,7 @@ void multiply_tiled(const Matmul& work) {
   const Tiling t = gpu.is_cpu() ? Tiling{8, 32 / gpu.lanes(), 6, 2, 64} : Tiling{16, 16, 8, 4, 16};
   Launch launch("product_tiled", "tiled", t.group_m * t.group_n);
   launch.define("GROUP_M", t.group_m).define("GROUP_N", t.group_n).define("ROWS", t.rows);
-  launch.define("VECTORS", t.vectors).define("LANES", gpu.lanes()).define("TILE_K", t.terms);
+  launch.define("VECTORS", t.vectors).define("TILE_K", t.terms);
   describe(launch, work);
   const Sizes s(work);
   launch.run_groups(s.batch * ceil_div(s.m, t.group_m * t.rows) *
@@ -68,9 +68,9 @@ void multiply_tiled(const Matmul& work) {
 
 void multiply_rows(const Matmul& work) {
   const Gpu& gpu = Gpu::current();
-  const int run = gpu.is_cpu() ? 32 : 4;
+  const int run = gpu.is_cpu() ? 2048 : 4;
   const int blocks = gpu.is_cpu() ? 1 : 16;
-  const int items = gpu.is_cpu() ? 8 : 256;
+  const int items = gpu.is_cpu() ? 1 : 256;
   const Tensor b = gpu.buffers().resident(work.b);
   const Sizes s(work);
   const auto is_whole = [&](std::int64_t elements) { return elements % run == 0; };

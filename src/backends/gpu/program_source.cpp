@@ -49,10 +49,8 @@ class Step {
     const std::string arguments = format("{}", fmt::join(loaded_, ", "));
     if (from_ == DType::bf16 && op == Op::fma)
       return format("fma_bf16_bits({})", fmt::join(stored_, ", "));
-    // This leaves the rounding to a native instruction, if there is one.
-    if (from_ == DType::bf16 && op >= Op::add && op <= Op::divide) {
-      return format("store_bfloat16({}_f32({}))", name_of(op), arguments);
-    }
+    if (from_ == DType::bf16 && op >= Op::add && op <= Op::divide)
+      return format("ARITHMETIC({}_, {})", name_of(op), arguments);
     const DType variant = from_ == DType::bf16 && is_exact_unary(op) ? DType::f32 : from_;
     const std::string call = format("{}_{}({})", name_of(op), function_suffix(variant), arguments);
     if (to_ == DType::bf16) return format("high_half({})", call);
@@ -129,7 +127,8 @@ std::string_view function_suffix(DType dtype) {
   }
 }
 
-ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& input_types) {
+ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& input_types,
+                             bool with_tables) {
   std::string parameters;
   std::string input_list;
   for (std::size_t i = 0; i < input_types.size(); ++i) {
@@ -137,17 +136,19 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
     input_list += format(" X({}, {})", i + 1, input_types[i]);
   }
 
-  std::string constant_list;
+  std::string extra_list;
   std::string body;
   const auto steps = program.code();
   for (std::size_t slot = 0; slot < steps.size(); ++slot) {
     const Instruction& step = steps[slot];
-    std::string immediate;
-    if (step.op == Op::constant || step.rounding == Rounding::stochastic) {
-      immediate = format("constant{}", slot);
-      parameters += ", long " + immediate;
-      constant_list += format(" X({})", slot);
-      constants.push_back(static_cast<std::int64_t>(step.immediate));
+    const std::string extra = format("extra{}", slot);
+    const bool looked_up = with_tables && step.dtype == DType::bf16 && is_costly_unary(step.op);
+    if (looked_up || step.op == Op::constant || step.rounding == Rounding::stochastic) {
+      const std::string_view type = looked_up ? "GLOBAL const ushort*" : "long";
+      parameters += format(", {} {}", type, extra);
+      extra_list += format(" X({}, {})", type, extra);
+      looked_up ? extras.emplace_back(step.op)
+                : extras.emplace_back(static_cast<std::int64_t>(step.immediate));
     }
     if ((step.op == Op::divide || step.op == Op::fmod) && is_integer(step.dtype)) {
       body += format("  if (v{} == 0) report_fault(fault, FAULT_DIVISION_BY_ZERO, 0, 0);\n",
@@ -155,14 +156,15 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
       may_fault = true;
     }
     body += format("  const STORED({}) v{} = {};\n", step.dtype, slot,
-                   Step(steps, step, immediate).expression());
+                   looked_up ? format("{}[v{}]", extra, step.slots[0])
+                             : Step(steps, step, extra).expression());
   }
 
   code = format(
-      "{}#define INPUTS(X){}\n#define CONSTANTS(X){}\n"
-      "ANYBF16_LANE STORED(OUT) compute(GLOBAL long* fault, long index{}) {{\n{}  return "
+      "{}#define INPUTS(X){}\n#define EXTRAS(X){}\n"
+      "ALWAYS_INLINE STORED(OUT) compute(GLOBAL long* fault, long index{}) {{\n{}  return "
       "v{};\n}}\n",
-      kernel_file("casts"), input_list, constant_list, parameters, body, steps.size() - 1);
+      kernel_file("steps"), input_list, extra_list, parameters, body, steps.size() - 1);
 }
 
 }  // namespace anybf16::gpu

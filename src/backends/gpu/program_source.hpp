@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "core/program.hpp"
@@ -13,13 +14,14 @@ namespace anybf16::gpu {
 /// How the names of functions on an arithmetic type end: "bf16", "f32", "f64", "i64" or "u64".
 std::string_view function_suffix(DType dtype);
 
-/// What kernels/elementwise.cl needs in front of it.
+/// What kernels/program.cl needs in front of it.
 struct ProgramSource {
-  ProgramSource(const Program& program, const std::vector<DType>& input_types);
+  /// `with_tables` looks the costly unary functions of bf16 up.
+  ProgramSource(const Program& program, const std::vector<DType>& input_types, bool with_tables);
 
   std::string code;
-  /// The arguments that take the place of the program's constants and seeds.
-  std::vector<std::int64_t> constants;
+  /// The EXTRAS: each is a constant or a seed, or the function whose table is wanted.
+  std::vector<std::variant<std::int64_t, Op>> extras;
   bool may_fault = false;
 };
 

@@ -1,7 +1,16 @@
 // What the kernels need of their language, in OpenCL C 1.2.
 #pragma OPENCL FP_CONTRACT OFF
 
-#define KERNEL(group_size) kernel __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#if LANES > 1
+// On a CPU the kernels make their own vectors. The hint keeps its compiler from making vectors of
+// items as well.
+#define HINT __attribute__((vec_type_hint(float16)))
+#else
+#define HINT
+#endif
+#define KERNEL(group_size) kernel HINT __attribute__((reqd_work_group_size(group_size, 1, 1))) void
+#define VECTOR_LOOP(i, count) \
+  _Pragma("clang loop vectorize(assume_safety) vectorize_width(2 * LANES)") for (int i = 0; i < (count); ++i)
 #define GLOBAL global
 #define LOCAL local
 #define IN_LOCAL local

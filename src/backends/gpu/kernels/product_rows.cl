@@ -18,24 +18,38 @@ KERNEL(GROUP) rows(PARAMETERS, long in_runs) {
   a += row * a_stride;
   b += column * n_stride;
 
+  const int columns = (int)min(n - column, (long)RUN);
+#if LANES > 1
+#define EACH_COLUMN for (long e = 0; e < columns; ++e)
+#else
 #define EACH_COLUMN _Pragma("unroll") for (int e = 0; e < RUN; ++e)
+#endif
   ACC totals[RUN];
   for (long first = 0; first < k; first += BLOCKS * CONTRACTION_BLOCK) {
     const long begin = first + block * CONTRACTION_BLOCK;
     const long end = column < n ? min(k, begin + CONTRACTION_BLOCK) : begin;
     ACC chains[RUN];
     EACH_COLUMN chains[e] = 0;
+    #if LANES > 1
+    if (n_stride == 1) {
+      for (long i = begin; i < end; ++i) {
+        const ACC x = LOAD(LEFT)(a[i]);
+        VECTOR_LOOP(e, columns) chains[e] = ON_ACC(multiply_add)(x, LOAD(RIGHT)(b[i * k_stride + e]), chains[e]);
+      }
+#else
     if (in_runs) {
 #pragma unroll 8
       for (long i = begin; i < end; ++i) {
         const RightRun run = *(GLOBAL const RightRun*)(b + i * k_stride);
         EACH_COLUMN chains[e] = ON_ACC(multiply_add)(LOAD(LEFT)(a[i]), LOAD(RIGHT)(run.at[e]), chains[e]);
       }
-    } else {
+#endif
+} else {
       for (long i = begin; i < end; ++i) {
+        const ACC x = LOAD(LEFT)(a[i]);
         EACH_COLUMN {
-          const ACC factor = LOAD(RIGHT)(b[i * k_stride + (column + e < n ? e : 0) * n_stride]);
-          chains[e] = ON_ACC(multiply_add)(LOAD(LEFT)(a[i]), factor, chains[e]);
+          const ACC factor = LOAD(RIGHT)(b[i * k_stride + (e < columns ? e : 0) * n_stride]);
+          chains[e] = ON_ACC(multiply_add)(x, factor, chains[e]);
         }
       }
     }
@@ -50,6 +64,6 @@ KERNEL(GROUP) rows(PARAMETERS, long in_runs) {
     }
   }
   EACH_COLUMN {
-    if (block == 0 && column + e < n) FINISH(totals[e], row, column + e);
+    if (block == 0 && e < columns) FINISH(totals[e], row, column + e);
   }
 }

@@ -98,25 +98,26 @@ class OpenClDriver final : public Driver {
     const auto vector =
         static_cast<int>(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
 
+    info_.lanes =
+        is_cpu && !is_switched_on("ANYBF16_OPENCL_AS_GPU") ? std::clamp(vector, 4, 16) : 1;
     info_.divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     options_ =
         fmt::format("-cl-std=CL1.2 -w {} {}",
                     info_.divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", extra);
+    // On a CPU the native conversion is a scalar call, ten times slower than the lane code.
     info_.device = {
         .name = fmt::format("opencl:{}", number),
         .hardware = text(CL_DEVICE_NAME),
         .instruction_set = text(CL_DEVICE_VERSION),
         .instruction_sets = {text(CL_DEVICE_VERSION)},
         .aspects = {
-            .native_bf16_conversion = has(extensions, "cl_intel_bfloat16"),
+            .native_bf16_conversion = info_.lanes == 1 && has(extensions, "cl_intel_bfloat16"),
             .f16 = has(extensions, "cl_khr_fp16"),
             .f64 = has(extensions, "cl_khr_fp64") && !has(extra, "ANYBF16_NO_F64"),
             .f32_subnormals = (floats & CL_FP_DENORM) != 0 && !has(extra, "-cl-denorms-are-zero")}};
     info_.dialect = "opencl";
     info_.compiler =
         text(CL_DEVICE_NAME) + text(CL_DEVICE_VERSION) + text(CL_DRIVER_VERSION) + options_;
-    info_.lanes =
-        is_cpu && !is_switched_on("ANYBF16_OPENCL_AS_GPU") ? std::clamp(vector, 4, 16) : 1;
   }
 
   DriverInfo info() const override { return info_; }

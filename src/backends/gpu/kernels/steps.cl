@@ -1,4 +1,6 @@
-// The casts that C does not have, for the code that the host generates from an elementwise program.
+// What the code that the host generates from an elementwise program may call.
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 ANYBF16_LANE u32 high_word(ulong x) { return (u32)(x >> 32); }
 
@@ -14,6 +16,13 @@ ANYBF16_LANE ulong f64_bits_of(f32 x) {
 // Truncates, saturates and gives 0 for NaN. `beyond` is the first value that does not fit.
 #define SATURATED(T, x, lowest, beyond, greatest) \
   ((x) >= (beyond) ? (T)(greatest) : (x) > (lowest) ? (T)(x) : (x) <= (lowest) ? (T)(lowest) : (T)0)
+
+// One of the four operations on bf16.
+#if NATIVE_CONVERSION
+#define ARITHMETIC(name, a, b) store_bfloat16(name##f32(a, b))
+#else
+#define ARITHMETIC(name, a, b) high_half(name##bf16(a, b))
+#endif
 
 #if NATIVE_ARITHMETIC
 #define fma_bf16_bits(a, b, c) with_canonical_nan(native_fma_bf16(a, b, c))
