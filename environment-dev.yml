@@ -19,6 +19,7 @@ dependencies:
   - lit
   - spirv-tools
   - ocl-icd
+  - ocl-icd-system
   - intel-opencl-rt
   - clblast
   - cuda-cudart-dev

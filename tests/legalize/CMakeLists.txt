@@ -35,7 +35,7 @@ foreach(folder "${ANYBF16_POCL_PREFIX}/bin" "${llvm_prefix}/libexec/llvm" "${llv
     "$<TARGET_FILE_DIR:anybf16-legalize>" "${CMAKE_CURRENT_BINARY_DIR}")
   list(APPEND with_tools --modify "PATH=path_list_prepend:${folder}")
 endforeach()
-set(on_intel ${with_tools} "OCL_ICD_VENDORS=${llvm_prefix}/etc/OpenCL/vendors")
+set(on_intel ${with_tools} "OCL_ICD_VENDORS=${llvm_prefix}/etc/OpenCL/vendors/intel-ocl-cpu.icd")
 set(on_pocl ${with_tools} "OCL_ICD_VENDORS=${ANYBF16_POCL_PREFIX}/etc/OpenCL/vendors"
   "POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl-cache")
 

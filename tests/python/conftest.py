@@ -1,9 +1,12 @@
-"""Points the array functions at the device under test."""
+"""Points the array functions at the device under test, and keeps its kernels in the build."""
 
 import functools
+import os
 
 import anybf16
-from support import DEVICE
+from support import DEVICE, ROOT
+
+os.environ.setdefault("ANYBF16_CACHE_DIR", str(ROOT / "build/release/kernels"))
 
 if DEVICE != "cpu":
     for name, function in vars(anybf16._core).items():

@@ -73,8 +73,13 @@ class Evaluation {
         cycles_per_element_ += cost(step);
       }
     }
-    // All the arrays of a tile fit the L1 cache together.
-    constexpr std::int64_t tile_bytes = 24 << 10;
+    // All the arrays of a tile fit the L1 cache together, unless there are none but the operands.
+    const auto is_plain = [&](const Tensor* x) {
+      return x->size() == out.size() && x->is_contiguous();
+    };
+    const bool direct = steps_ == bit(result_) && constants_ == 0 && out.size() > 4096 &&
+                        std::all_of(operands.begin(), operands.begin() + operand_count, is_plain);
+    const std::int64_t tile_bytes = direct ? 128 << 10 : 24 << 10;
     tile_size_ = std::clamp<std::int64_t>(tile_bytes / bytes_per_element_ / 64 * 64, 256,
                                           round_up(out.size(), 256));
     loop_.emplace(std::span(operands.data(), operand_count), Loop::Order::memory, tile_size_);

@@ -40,6 +40,9 @@ bool stays_unpacked(const Product& p) {
          p.right_k_stride == 1;
 }
 
+/// Then the time goes on writing the result, and threads had better not share its rows.
+bool has_few_terms(const Product& p) { return p.k <= 128; }
+
 Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) {
   const std::int64_t right_size = p.right_type == DType::bf16 ? 2 : 4;
   const bool few_rows = p.m <= 4 * tile_rows;
@@ -68,7 +71,9 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
   while (threads > 1) {
     const std::int64_t tasks = p.count * ceil_div(p.m, rows) * ceil_div(p.n, columns);
     if (tasks >= 8 * threads || (tasks >= 2 * threads && tasks % threads == 0)) break;
-    if (columns > column_multiple && (columns >= rows || rows == tile_rows)) {
+    const bool by_rows =
+        rows > tile_rows && (rows > columns || (has_few_terms(p) && rows > 4 * tile_rows));
+    if (columns > column_multiple && !by_rows) {
       columns = round_up(columns / 2, column_multiple);
     } else if (rows > tile_rows) {
       rows = round_up(rows / 2, tile_rows);
@@ -211,13 +216,15 @@ void multiply_tiled(const Product& p, bool dot) {
   const double cycles = static_cast<double>(p.count) * (p.m + 8) * (p.n + 16) * (p.k + 16) / 32;
   const Blocking blocking = choose_blocking(p, tile_kernels().tile_rows, threads_for(cycles));
   const std::int64_t row_blocks = ceil_div(p.m, blocking.rows);
-  const std::int64_t blocks = row_blocks * ceil_div(p.n, blocking.columns);
+  const std::int64_t column_blocks = ceil_div(p.n, blocking.columns);
+  const std::int64_t blocks = row_blocks * column_blocks;
   parallel_for(p.count * blocks, cycles, [&](std::int64_t task, std::int64_t end) {
     Worker worker(p, blocking, dot);
     for (; task < end; ++task) {
       const std::int64_t block = task % blocks;
-      worker.run(p.item(task / blocks), block % row_blocks * blocking.rows,
-                 block / row_blocks * blocking.columns);
+      const std::int64_t row = has_few_terms(p) ? block / column_blocks : block % row_blocks;
+      const std::int64_t column = has_few_terms(p) ? block % column_blocks : block / row_blocks;
+      worker.run(p.item(task / blocks), row * blocking.rows, column * blocking.columns);
     }
   });
 }
