@@ -11,7 +11,7 @@ anybf16_add_layer(core
   PRIVATE TBB::tbb)
 
 anybf16_add_layer(backends/cpu
-  SOURCES lane_kernels.cpp tile_kernels.cpp fold_kernels.cpp
+  SOURCES lane_kernels.cpp tile_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
           backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
           matmul.cpp normalize.cpp packed_weights.cpp plain_kernels.cpp pool.cpp product.cpp
           product_streamed.cpp product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp
@@ -20,7 +20,7 @@ anybf16_add_layer(backends/cpu
   PRIVATE anybf16_highway TBB::tbb)
 
 # GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
-set_source_files_properties(backends/cpu/tile_kernels.cpp PROPERTIES
+set_source_files_properties(backends/cpu/tile_kernels.cpp backends/cpu/quantized.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 # Lets loops with comparisons vectorise. It changes no value: nothing here reads exception flags.
 target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
@@ -28,8 +28,9 @@ target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 include(backends/gpu/gpu.cmake)
 
 anybf16_add_layer(ops
-  SOURCES array.cpp attention.cpp destination.cpp devices.cpp einsum.cpp elementwise.cpp host.cpp
-          indexing.cpp matmul.cpp movement.cpp normalize.cpp reduce.cpp window.cpp
+  SOURCES array.cpp attention.cpp destination.cpp devices.cpp einsum.cpp elementwise.cpp heads.cpp
+          host.cpp indexing.cpp linear_attention.cpp matmul.cpp movement.cpp normalize.cpp
+          quantized.cpp reduce.cpp window.cpp
   USES anybf16_core
   PRIVATE anybf16_cpu anybf16_gpu)
 
@@ -44,8 +45,10 @@ anybf16_add_layer(io
   PRIVATE nlohmann_json::nlohmann_json)
 
 anybf16_add_layer(onnx
-  SOURCES builder.cpp functions.cpp model.cpp operators.cpp scope.cpp session.cpp signature.cpp
+  SOURCES builder.cpp contributed.cpp functions.cpp model.cpp operators.cpp scope.cpp session.cpp
+          signature.cpp
           operators/activations.cpp operators/arithmetic.cpp operators/attention.cpp
+          operators/contributed_attention.cpp operators/quantized.cpp operators/recurrent.cpp
           operators/control_flow.cpp operators/generators.cpp operators/indexing.cpp
           operators/matrix.cpp operators/movement.cpp operators/norms.cpp operators/reduce.cpp
           operators/resize.cpp operators/views.cpp operators/window.cpp

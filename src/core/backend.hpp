@@ -91,7 +91,8 @@ class Backend {
   const DeviceMemory* memory_;
   Table<primitive::Elementwise, primitive::Copy, primitive::Gather, primitive::Scatter,
         primitive::Reduce, primitive::Scan, primitive::TopK, primitive::Softmax, primitive::Norm,
-        primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool>
+        primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool,
+        primitive::QuantizedMatmul, primitive::DeltaRule>
       rows_;
 };
 

@@ -143,6 +143,49 @@ struct PackWeights {
   Tensor& packed;
 };
 
+/// A k by n matrix of integers of 4 or 8 bits, with a scale and a zero point for each `block` of a
+/// column. Operands lie in strips of columns, the last padded with zeros.
+struct Quantization {
+  static constexpr std::int64_t strip_columns = 64;
+
+  std::int64_t k;
+  std::int64_t n;
+  int bits;
+  std::int64_t block;
+};
+
+/// Each block is an FMA chain of a * (weight - zero), which one more FMA scales and adds to a total
+/// that starts at +0. The tensors are contiguous:
+///   a        f32 [rows, whole blocks]
+///   weights  u8 [strips, words, strip_columns, 4], with a word's first weight in its low bits
+///   scales   [strips, blocks, strip_columns]
+///   zeros    Like the scales, or u8 with as many blocks to a byte as fit. 2^(bits - 1) if absent.
+struct QuantizedMatmul {
+  const Tensor& a;
+  const Tensor& weights;
+  const Tensor& scales;
+  const Tensor& zeros;
+  const Tensor& bias;
+  const Tensor& out;
+  const Quantization& how;
+};
+
+/// Linear attention, on contiguous f32 [batch, steps, heads, size] tensors. For each step in turn:
+///   state = state * gates                    One gate, or one for each row.
+///   update = beta * (values - keys @ state)  Or just the values, without `beta`.
+///   state = state + outer(keys, update)
+///   out = queries @ state                    Several query heads may share a head of the state.
+/// `state` is [batch, heads, key size, value size]. Each product is one FMA chain.
+struct DeltaRule {
+  const Tensor& queries;
+  const Tensor& keys;
+  const Tensor& values;
+  const Tensor& gates;
+  const Tensor& beta;
+  const Tensor& state;
+  const Tensor& out;
+};
+
 /// A window that slides over the spatial axes. Each list has one entry per axis.
 struct Window {
   Dims size;

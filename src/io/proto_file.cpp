@@ -111,8 +111,21 @@ ProtoFile::ProtoFile(const fs::path& path) : contents_(Contents::map(path)), pat
 bool ProtoFile::parse(Message& message) const { return merge(message, bytes(), bytes(), 0); }
 
 Tensor ProtoFile::tensor(const TensorProto& proto) {
-  const DType dtype = dtype_from_onnx(proto.data_type());
   const Dims shape(std::span(proto.dims().data(), proto.dims().size()));
+  if (!is_4_bit(proto)) return stored_tensor(proto, dtype_from_onnx(proto.data_type()), shape);
+
+  const Tensor pairs = stored_tensor(proto, DType::u8, {(element_count(shape) + 1) / 2});
+  const int sign = proto.data_type() == TensorProto::INT4 ? 8 : 0;
+  Tensor result = Tensor::empty(sign != 0 ? DType::i8 : DType::u8, shape);
+  const auto* from = pairs.data<std::uint8_t>();
+  auto* to = result.data<std::int8_t>();
+  for (std::int64_t i = 0, count = result.size(); i < count; ++i) {
+    to[i] = static_cast<std::int8_t>(((from[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign);
+  }
+  return result;
+}
+
+Tensor ProtoFile::stored_tensor(const TensorProto& proto, DType dtype, const Dims& shape) {
   if (proto.data_location() == TensorProto::EXTERNAL) return external_tensor(proto, dtype, shape);
   if (proto.has_raw_data()) return copy_tensor(proto.raw_data(), dtype, shape);
   switch (dtype) {

@@ -17,6 +17,11 @@ DType dtype_from_onnx(std::int64_t element_type);
 
 onnx::TensorProto::DataType dtype_to_onnx(DType dtype);
 
+inline bool is_4_bit(const onnx::TensorProto& proto) {
+  return proto.data_type() == onnx::TensorProto::INT4 ||
+         proto.data_type() == onnx::TensorProto::UINT4;
+}
+
 class ProtoFile {
  public:
   explicit ProtoFile(const std::filesystem::path& path);
@@ -28,10 +33,11 @@ class ProtoFile {
   /// become external data whose location is empty, which stands for this file.
   [[nodiscard]] bool parse(google::protobuf::Message& message) const;
 
-  /// A tensor from a message that `parse` filled.
+  /// A tensor from a message that `parse` filled. 4-bit integers become bytes.
   Tensor tensor(const onnx::TensorProto& proto);
 
  private:
+  Tensor stored_tensor(const onnx::TensorProto& proto, DType dtype, const Dims& shape);
   Tensor external_tensor(const onnx::TensorProto& proto, DType dtype, const Dims& shape);
   const Contents& external_file(const std::string& location);
 

@@ -99,6 +99,8 @@ const Tensor& Builder::constant_input(std::size_t i) const {
   return has_input(i) ? scope_.graph().values[input(i)].constant : Call::omitted;
 }
 
+bool Builder::is_4_bit(int i) const { return scope_.is_4_bit(node_.input(i)); }
+
 void Builder::attribute_as_input(const std::string& name, std::size_t i) {
   const auto value = find<Tensor>(name);
   if (!value) return;

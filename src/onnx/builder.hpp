@@ -81,6 +81,9 @@ class Builder {
   /// Input `i` if the file gives its value. This does not depend on any pass.
   const Tensor& constant_input(std::size_t i) const;
 
+  /// Whether input `i` is an initializer of 4-bit integers, which have been widened to bytes.
+  bool is_4_bit(int i) const;
+
   /// Old versions of many operators have an attribute where new ones have input `i`.
   void attribute_as_input(const std::string& name, std::size_t i);
 

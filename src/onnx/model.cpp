@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "onnx/contributed.hpp"
+
 namespace anybf16::onnx_import {
 namespace {
 
@@ -24,10 +26,13 @@ std::string_view diagnose(std::string_view bytes) {
   return "this is not an ONNX model, or it is cut short";
 }
 
+std::string full_name(const onnx::NodeProto& node) {
+  return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 std::string describe_unsupported(const onnx::NodeProto& node, int opset) {
-  const std::string name =
-      is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
-  const Operator* known = is_standard(node.domain()) ? find_operator(node.op_type()) : nullptr;
+  const std::string name = full_name(node);
+  const Operator* known = find_operator(name);
   if (known == nullptr) return quote(name);
   return fmt::format("{} in opset {} (it runs from opset {} on)", quote(name), opset,
                      known->first_opset);
@@ -55,7 +60,10 @@ Model::Model(io::ProtoFile source, bool optimize) : file(std::move(source)), opt
 Definition Model::definition_of(const onnx::NodeProto& node, int opset) const {
   const auto own = functions_.find({node.domain(), node.op_type(), node.overload()});
   if (own != functions_.end()) return {.function = own->second};
-  const Operator* standard = is_standard(node.domain()) ? find_operator(node.op_type()) : nullptr;
+  const std::string name = full_name(node);
+  const Operator* standard = find_operator(name);
+  if (const onnx::OpSchema* schema = contributed_schema(name))
+    return {.schema = schema, .standard = standard};
   if (standard == nullptr || opset < standard->first_opset) return {};
   return {.schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset), .standard = standard};
 }

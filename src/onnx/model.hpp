@@ -21,7 +21,7 @@ inline constexpr int max_nesting = 64;
 /// The version of the standard operators in `imports`, or else `inherited`.
 int standard_opset(const OpsetImports& imports, int inherited);
 
-/// Either a function of the model's own, or a standard operator, or neither.
+/// Either a function of the model's own, or an operator in the table, or neither.
 struct Definition {
   const onnx::FunctionProto* function = nullptr;
   const onnx::OpSchema* schema = nullptr;

@@ -16,7 +16,7 @@ Operators composite_operators() {
       {"CenterCropPad", 18, nullptr},
       {"HammingWindow", 17, nullptr},
       {"HannWindow", 17, nullptr},
-      {"LinearAttention", 27, nullptr},
+
       {"NegativeLogLikelihoodLoss", 12, nullptr},
       {"SoftmaxCrossEntropyLoss", 12, nullptr},
   };
@@ -28,9 +28,10 @@ const std::map<std::string_view, const Operator*>& table() {
     std::map<std::string_view, const Operator*> map;
     for (const Operators family :
          {activation_operators(), arithmetic_operators(), attention_operators(),
-          composite_operators(), control_flow_operators(), generator_operators(),
-          indexing_operators(), matrix_operators(), movement_operators(), norm_operators(),
-          reduce_operators(), resize_operators(), view_operators(), window_operators()}) {
+          composite_operators(), contributed_attention_operators(), control_flow_operators(),
+          generator_operators(), indexing_operators(), matrix_operators(), movement_operators(),
+          norm_operators(), quantized_operators(), recurrent_operators(), reduce_operators(),
+          resize_operators(), view_operators(), window_operators()}) {
       for (const Operator& row : family) map[row.name] = &row;
     }
     return map;

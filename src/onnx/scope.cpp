@@ -97,6 +97,12 @@ std::optional<DType> Scope::declared_type(const std::string& name) const {
   return io::dtype_from_onnx(declared->second);
 }
 
+bool Scope::is_4_bit(const std::string& name) const {
+  const auto stored = initializers_.find(name);
+  if (stored != initializers_.end()) return io::is_4_bit(*stored->second);
+  return outer_ != nullptr && outer_->is_4_bit(name);
+}
+
 std::string Scope::name_of(const onnx::NodeProto& node) const {
   return prefix_ + (node.name().empty() && node.output_size() > 0 ? node.output(0) : node.name());
 }

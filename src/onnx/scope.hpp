@@ -27,6 +27,7 @@ class Scope {
 
   Values find_inputs(const onnx::NodeProto& node);
   std::optional<DType> declared_type(const std::string& name) const;
+  bool is_4_bit(const std::string& name) const;
   /// The node's own name, or else that of its first output.
   std::string name_of(const onnx::NodeProto& node) const;
 

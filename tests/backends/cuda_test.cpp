@@ -59,9 +59,10 @@ TEST_P(Nvrtc, CompilesEveryKernelForEveryDtype) {
   }
   std::set kernels = static_cast<CompilingDriver&>(gpu.driver()).kernels;
   EXPECT_EQ(kernels.erase("self_test"), GetParam() >= 80);
-  EXPECT_EQ(kernels, (std::set<std::string>{"depthwise", "gather", "in_runs", "norm_rows", "pool",
-                                            "reduce_runs", "rows", "scan", "scatter", "softmax",
-                                            "strided", "tiled", "top_k", "unfold"}));
+  EXPECT_EQ(kernels,
+            (std::set<std::string>{"delta_rule", "depthwise", "quantized", "gather", "in_runs",
+                                   "norm_rows", "pool", "reduce_runs", "rows", "scan", "scatter",
+                                   "softmax", "strided", "tiled", "top_k", "unfold"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Nvrtc, testing::Values(75, 80, 90),

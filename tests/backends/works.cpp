@@ -5,9 +5,11 @@
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
+#include "ops/linear_attention.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
+#include "ops/quantized.hpp"
 #include "ops/reduce.hpp"
 #include "ops/window.hpp"
 
@@ -98,6 +100,29 @@ void add_bf16_only(std::vector<Work>& works) {
                    }});
 }
 
+void add_language_model_works(DType t, std::vector<Work>& works) {
+  for (const int bits : {4, 8}) {
+    works.push_back(
+        {"quantised matmul", [=] {
+           const ops::Quantization how{90, 70, bits, 32};
+           const auto arranged = [&](DType dtype, std::int64_t length) {
+             return ops::arrange_block_values(sample(dtype, {70, length}), how);
+           };
+           const Tensor weights =
+               ops::arrange_quantized_weights(sample(DType::u8, {70, 3, 4 * bits}), how);
+           return ops::quantized_matmul(sample(t, {6, 90}), weights, arranged(t, 3),
+                                        bits == 4 ? arranged(DType::u8, 2) : arranged(t, 3),
+                                        sample(t, {70}), how);
+         }});
+  }
+  works.push_back({"linear attention", [=] {
+                     const auto x = [&](std::int64_t size) { return sample(t, {2, 3, size}); };
+                     Tensor state = sample(DType::f32, {2, 2, 4, 70});
+                     return ops::linear_attention({x(16), x(8), x(140), x(2), x(2), 4, 2, 0x1p-20},
+                                                  state);
+                   }});
+}
+
 }  // namespace
 
 std::vector<Work> works_on(DType t) {
@@ -141,6 +166,7 @@ std::vector<Work> works_on(DType t) {
                      }});
   }
   if (t == arithmetic_type(t)) add_arithmetic(t, works);
+  if (accumulator_type(t) == DType::f32) add_language_model_works(t, works);
   if (t == DType::bf16) add_bf16_only(works);
   return works;
 }

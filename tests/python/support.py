@@ -83,7 +83,7 @@ def scrambled(rng, x):
 
 def parse(graph, opset=23, **constants):
     """A model from the text of its graph and functions, with keyword arguments as initializers."""
-    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1]>'
+    header = f'<ir_version: 10, opset_import: ["" : {opset}, "local" : 1, "com.microsoft" : 1]>'
     model = onnx.parser.parse_model(header + graph)
     model.graph.initializer.extend(
         numpy_helper.from_array(np.asarray(v), k) for k, v in constants.items()

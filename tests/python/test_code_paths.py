@@ -8,7 +8,13 @@ from pathlib import Path
 import pytest
 from support import cpu_settings
 
-FILES = ["test_products.py", "test_arrays.py", "test_graphs.py", "test_numeric_faults.py"]
+FILES = [
+    "test_products.py",
+    "test_arrays.py",
+    "test_graphs.py",
+    "test_numeric_faults.py",
+    "test_language_operators.py",
+]
 
 
 @pytest.mark.parametrize("setting", cpu_settings()[1:], ids=str)

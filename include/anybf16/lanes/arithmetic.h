@@ -84,7 +84,8 @@ ANYBF16_LANE f32 fma_bf16(f32 a, f32 b, f32 c) {
   const f32 rounded = fma(a, b, c);
   // Short of underflow the product is exact, and so is taking the larger term from the sum.
   const f32 product = rounded_product(a, b);
-  const mask exact = rounded - c == product && rounded - product == c && abs_f32(product) > 0x1p-100f;
+  const mask exact =
+      rounded - c == product && rounded - product == c && abs_f32(product) > 0x1p-100f;
   if (ANYBF16_FLUSHES_DENORMALS || any_lane(is_near_tie(rounded, 0) && !exact)) {
     return fma_bf16_exactly(a, b, c);
   }

@@ -7,11 +7,13 @@ namespace anybf16::cpu {
 
 void add_conv_kernels(Backend& backend);
 void add_copy_kernels(Backend& backend);
+void add_delta_rule_kernels(Backend& backend);
 void add_elementwise_kernels(Backend& backend);
 void add_indexing_kernels(Backend& backend);
 void add_matmul_kernels(Backend& backend);
 void add_normalize_kernels(Backend& backend);
 void add_pool_kernels(Backend& backend);
+void add_quantized_kernels(Backend& backend);
 void add_reduce_kernels(Backend& backend);
 void add_scan_kernels(Backend& backend);
 void add_top_k_kernels(Backend& backend);

@@ -18,7 +18,8 @@ if(ANYBF16_CUDA)
 endif()
 
 anybf16_add_layer(backends/gpu
-  SOURCES elementwise.cpp gpu.cpp indexing.cpp kernel_cache.cpp layout.cpp memory.cpp platforms.cpp
+  SOURCES elementwise.cpp gpu.cpp indexing.cpp kernel_cache.cpp language_models.cpp layout.cpp
+          memory.cpp platforms.cpp
           product.cpp program_source.cpp reduce.cpp shared_library.cpp window.cpp opencl/driver.cpp
           ${cuda_sources}
   USES anybf16_core

@@ -21,8 +21,8 @@ Gpu::Gpu(std::unique_ptr<Driver> driver)
       memory_(*driver_, *this),
       kernels_(*driver_) {
   choose_native_instructions();
-  for (const auto add : {add_elementwise_kernels, add_indexing_kernels, add_product_kernels,
-                         add_reduce_kernels, add_window_kernels}) {
+  for (const auto add : {add_elementwise_kernels, add_indexing_kernels, add_language_model_kernels,
+                         add_product_kernels, add_reduce_kernels, add_window_kernels}) {
     add(*this);
   }
 }

@@ -101,6 +101,7 @@ class Launch {
 // Each file adds its rows to the kernel selector.
 void add_elementwise_kernels(Backend& backend);
 void add_indexing_kernels(Backend& backend);
+void add_language_model_kernels(Backend& backend);
 void add_product_kernels(Backend& backend);
 void add_reduce_kernels(Backend& backend);
 void add_window_kernels(Backend& backend);

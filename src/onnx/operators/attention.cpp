@@ -4,26 +4,15 @@
 
 #include "onnx/operators.hpp"
 #include "ops/attention.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/heads.hpp"
 #include "ops/host.hpp"
-#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::onnx_import {
 namespace {
 
-/// [batch, sequence, heads * size] as [batch, heads, sequence, size].
-Tensor split_heads(const Tensor& x, std::int64_t heads) {
-  if (x.rank() != 3) return x;
-  require(heads > 0 && x.shape(2) % heads == 0, "{} does not split into {} heads", x, heads);
-  return ops::reshape(x, {x.shape(0), x.shape(1), heads, x.shape(2) / heads}).move_axis(2, 1);
-}
-
-/// The reverse of `split_heads`, if `original` had three axes.
-Tensor join_heads(const Tensor& x, const Tensor& original) {
-  if (original.rank() != 3) return x;
-  return ops::reshape(x.move_axis(1, 2), {x.shape(0), x.shape(2), x.shape(1) * x.shape(3)});
-}
+using ops::join_heads;
+using ops::split_heads;
 
 Tensor after_past(const Tensor& past, const Tensor& x) {
   return past ? ops::concat(std::array{&past, &x}, 2) : x;
@@ -78,27 +67,9 @@ void rotary_embedding(Builder& n) {
         const std::int64_t size = given_size != 0 ? given_size : x.shape(-1);
         require(x.rank() == 4 && size % 2 == 0, "cannot rotate {} elements of each head of {}",
                 size, x);
-        const auto angles = [&](const Tensor& cache) {
-          const Tensor rows = in[3] ? ops::gather(cache, in[3], 0) : cache;
-          return rows.unsqueeze(1).broadcast_to(x.shape().first(3) + Dims{size / 2});
-        };
-        // The first or the second element of every pair.
-        const auto part = [&](const Tensor& t, int which) {
-          return interleaved ? t.slice(3, which, size / 2, 2)
-                             : t.slice(3, which * size / 2, size / 2);
-        };
-        const Tensor result = ops::writable(x);
-        const Tensor operands[] = {part(x, 0), part(x, 1), angles(in[1]), angles(in[2])};
-        for (const int which : {0, 1}) {
-          const auto rotated = [&](Expr a, Expr b, Expr cos, Expr sin) {
-            return cast(which == 0 ? widen(a) * widen(cos) - widen(b) * widen(sin)
-                                   : widen(a) * widen(sin) + widen(b) * widen(cos),
-                        x.dtype());
-          };
-          ops::copy_into(ops::map(rotated, operands[0], operands[1], operands[2], operands[3]),
-                         part(result, which));
-        }
-        return join_heads(result, in[0]);
+        return join_heads(ops::rotate(x, in[1].slice(-1, 0, size / 2), in[2].slice(-1, 0, size / 2),
+                                      in[3], interleaved),
+                          in[0]);
       });
 }
 

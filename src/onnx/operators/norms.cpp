@@ -28,12 +28,32 @@ void layer_norm(Builder& n) {
   });
 }
 
+/// Of `x`, by the scale in input `scale`. The second output is the inverse of the root.
+Values rms_norm_of(Builder& n, ValueId x, std::size_t scale, DType dtype, bool statistics) {
+  const ops::NormOptions options{n.find<std::int64_t>("axis").value_or(-1), n.real("epsilon"),
+                                 false, dtype, statistics};
+  std::vector types{dtype};
+  if (statistics) types.push_back(accumulator_type(dtype));
+  return n.call({x, n.input(scale)}, types, [options](const Call& in) {
+    const ops::Normalized result = ops::normalize(in[0], in[1], {}, options);
+    if (options.statistics)
+      in.set_output(1, ops::convert(result.inverse_deviation, accumulator_type(options.dtype)));
+    return result.values;
+  });
+}
+
 void rms_norm(Builder& n) {
   // The standard gives the result the type of the scale, but exporters mix the types freely.
-  const ops::NormOptions options{n.integer("axis"), n.real("epsilon"), false,
-                                 n.declared_type(0).value_or(n.dtype(1))};
-  n.compute(options.dtype,
-            [options](const Call& in) { return ops::normalize(in[0], in[1], {}, options).values; });
+  n.set_outputs(
+      rms_norm_of(n, n.input(0), 1, n.declared_type(0).value_or(n.dtype(1)), n.wants_output(1)));
+}
+
+void skip_rms_norm(Builder& n) {
+  const auto add = [](Expr a, Expr b) { return widen(a) + widen(b); };
+  ValueId sum = n.map(add, n.input(0), n.input(1));
+  if (n.has_input(3)) sum = n.map(add, sum, n.input(3));
+  const Values normalized = rms_norm_of(n, sum, 2, n.dtype(), n.wants_output(2));
+  n.set_outputs({normalized[0], no_value, normalized.back(), n.cast(sum, n.dtype())});
 }
 
 /// One value for each channel of `x`, shaped to broadcast to it.
@@ -178,6 +198,8 @@ Operators norm_operators() {
       {"LpNormalization", 1, lp_norm},
       {"MeanVarianceNormalization", 9, mean_variance_norm},
       {"RMSNormalization", 23, rms_norm},
+      {"SimplifiedLayerNormalization", 1, rms_norm},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_rms_norm},
   };
   return rows;
 }

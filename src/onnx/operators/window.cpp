@@ -1,6 +1,5 @@
 // Convolution and pooling.
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "core/shapes.hpp"
@@ -130,23 +129,6 @@ void conv_transpose(Builder& n) {
   });
 }
 
-void causal_conv_with_state(Builder& n) {
-  const bool activate = n.choice("activation", {"none", "silu", "swish"}) != 0;
-  n.compute([activate](const Call& in) {
-    const Tensor& x = in[0];
-    require(x.rank() == 3 && in[1].rank() == 3, "expected three axes in {} and in {}", x, in[1]);
-    const std::int64_t history = in[1].shape(2) - 1;
-    const Tensor past = in[3] ? in[3] : ops::full({x.shape(0), x.shape(1), history}, 0, x.dtype());
-    require(past.shape(-1) == history, "state {} does not suit filter {}", past, in[1]);
-    const Tensor joined = ops::concat(std::array{&past, &x}, 2);
-    in.set_output(1, joined.slice(2, x.shape(2), history));
-    const Window window{{history + 1}, {1}, {1}, {0}, {0}};
-    if (!activate) return ops::conv(joined, in[1], in[2], window, x.shape(1));
-    return ops::map([&](Expr sum) { return cast(silu(sum), x.dtype()); },
-                    ops::conv(ops::widen(joined), ops::widen(in[1]), in[2], window, x.shape(1)));
-  });
-}
-
 /// Where each window's first maximum lies, as a position in the whole of `x`.
 Tensor positions_of_maxima(const Tensor& x, const Tensor& maxima, const Window& window,
                            bool column_major) {
@@ -231,7 +213,6 @@ void global_max_pool(Builder& n) {
 Operators window_operators() {
   static constexpr Operator rows[] = {
       {"AveragePool", 1, average_pool},
-      {"CausalConvWithState", 27, causal_conv_with_state},
       {"Conv", 1, conv},
       {"ConvTranspose", 1, conv_transpose},
       {"GlobalAveragePool", 1, global_average_pool},

@@ -65,13 +65,13 @@ ANYBF16_LANE ushort store_bfloat16(f32 x) {
 #define multiply_add_u64(a, b, c) ((a) * (b) + (c))
 
 // A tensor argument: its buffer, and the element at which it starts.
-#define TENSOR(dtype, name) GLOBAL STORED(dtype)* name, long name##_start
+#define TENSOR(dtype, name) GLOBAL STORED(dtype) * name, long name##_start
 #define WORDS(name) GLOBAL const long* name
 
 // RUN neighbouring elements, which move with one wide load or store.
-#define DECLARE_RUN(name, dtype) \
+#define DECLARE_RUN(name, dtype)                                                                \
   typedef struct ALIGNED(RUN * sizeof(STORED(dtype)) < 16 ? RUN * sizeof(STORED(dtype)) : 16) { \
-    STORED(dtype) at[RUN];       \
+    STORED(dtype) at[RUN];                                                                      \
   } name
 
 #ifdef OPERANDS
@@ -82,7 +82,8 @@ ANYBF16_LANE ushort store_bfloat16(f32 x) {
 ANYBF16_LANE void advance(WORDS(axes), long count, long index, long* positions) {
   for (int axis = 0; axis < count; ++axis, axes += AXIS_WORDS) {
     long rest = 0;
-    if (axis + 1 < count) rest = (index | axes[0]) >> 32 == 0 ? (uint)index / (uint)axes[0] : index / axes[0];
+    if (axis + 1 < count)
+      rest = (index | axes[0]) >> 32 == 0 ? (uint)index / (uint)axes[0] : index / axes[0];
     const long along = index - rest * axes[0];
 #pragma unroll
     for (int i = 0; i < OPERANDS; ++i) positions[i] += along * axes[1 + i];

@@ -9,12 +9,12 @@ DECLARE_RUN(Run0, OUT);
 // takes one run.
 KERNEL(GROUP) in_runs(PARAMETERS, ROW_PARAMETERS) {
   FIND_ROW;
-#define LOAD_RUN(i, dtype)                                       \
-  Run##i run##i;                                                 \
-  if (axes[1 + i] == 0) {                                        \
-    for (int e = 0; e < RUN; ++e) run##i.at[e] = in##i[at[i]];   \
-  } else {                                                       \
-    run##i = ((GLOBAL const Run##i*)(in##i + at[i]))[part];      \
+#define LOAD_RUN(i, dtype)                                     \
+  Run##i run##i;                                               \
+  if (axes[1 + i] == 0) {                                      \
+    for (int e = 0; e < RUN; ++e) run##i.at[e] = in##i[at[i]]; \
+  } else {                                                     \
+    run##i = ((GLOBAL const Run##i*)(in##i + at[i]))[part];    \
   }
   INPUTS(LOAD_RUN)
   Run0 result;

@@ -9,9 +9,9 @@ KERNEL(GROUP) in_loops(PARAMETERS, ROW_PARAMETERS) {
   const long index = row * axes[0] + first;
   out += at[0] + first * axes[1];
   bool dense = axes[1] == 1;
-#define FIND(i, dtype)                  \
-  const long step##i = axes[1 + i];     \
-  in##i += at[i] + first * step##i;     \
+#define FIND(i, dtype)              \
+  const long step##i = axes[1 + i]; \
+  in##i += at[i] + first * step##i; \
   dense &= step##i == 1;
   INPUTS(FIND)
   if (dense) {
@@ -21,11 +21,11 @@ KERNEL(GROUP) in_loops(PARAMETERS, ROW_PARAMETERS) {
   }
 
   // Other strides go through arrays of this item's own.
-#define STAGE(i, dtype)                                                \
-  STORED(dtype) staged##i[RUN];                                        \
-  if (step##i == 0) {                                                  \
-    for (int e = 0; e < count; ++e) staged##i[e] = in##i[0];           \
-  } else {                                                             \
+#define STAGE(i, dtype)                                                 \
+  STORED(dtype) staged##i[RUN];                                         \
+  if (step##i == 0) {                                                   \
+    for (int e = 0; e < count; ++e) staged##i[e] = in##i[0];            \
+  } else {                                                              \
     for (long e = 0; e < count; ++e) staged##i[e] = in##i[e * step##i]; \
   }
   INPUTS(STAGE)

@@ -1,8 +1,8 @@
 // Gather and scatter of elements of type T. The operands are the values, the table and the indices.
 
-#define PARAMETERS                                                                            \
-  TENSOR(T, values), TENSOR(T, table), TENSOR(int64, indices), long index_stride,             \
-      WORDS(steps), long step_count, GLOBAL long* fault, WORDS(axes), long rank, long count
+#define PARAMETERS                                                                              \
+  TENSOR(T, values), TENSOR(T, table), TENSOR(int64, indices), long index_stride, WORDS(steps), \
+      long step_count, GLOBAL long *fault, WORDS(axes), long rank, long count
 
 // Moves `*place` by the indices at `index`. `steps` holds an extent and a step for each.
 ANYBF16_LANE bool displace(long* place, GLOBAL const long* index, long index_stride, WORDS(steps),

@@ -3,19 +3,20 @@
 #include "backends/gpu/kernels/partials.cl"
 
 // A team past the last row repeats it, since every item must reach every barrier.
-#define FIND_ROW                                                    \
-  LOCAL ACC all_cells[GROUP];                                       \
-  const int lane = local_id() % PARTIALS;                           \
-  IN_LOCAL ACC* cells = all_cells + local_id() / PARTIALS;          \
-  const long row = min(global_id() / PARTIALS, rows - 1);           \
-  const long written = global_id() / PARTIALS < rows ? length : 0;  \
-  in += in_start + row * length;                                    \
+#define FIND_ROW                                                   \
+  LOCAL ACC all_cells[GROUP];                                      \
+  const int lane = local_id() % PARTIALS;                          \
+  IN_LOCAL ACC* cells = all_cells + local_id() / PARTIALS;         \
+  const long row = min(global_id() / PARTIALS, rows - 1);          \
+  const long written = global_id() / PARTIALS < rows ? length : 0; \
+  in += in_start + row * length;                                   \
   out += out_start + row * length
 
 #define X(i) LOAD(IN)(in[i])
 
-KERNEL(GROUP) softmax(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long logarithmic,
-                      long zero_if_all_masked) {
+KERNEL(GROUP)
+softmax(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long logarithmic,
+        long zero_if_all_masked) {
   FIND_ROW;
   const ACC masked = -infinity();
   ACC top;
@@ -29,8 +30,9 @@ KERNEL(GROUP) softmax(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, 
   }
 }
 
-KERNEL(GROUP) norm_rows(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long centre, long epsilon,
-                   TENSOR(WIDE, scale), TENSOR(WIDE, bias), TENSOR(WIDE, means), TENSOR(WIDE, inverses)) {
+KERNEL(GROUP)
+norm_rows(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long centre, long epsilon,
+          TENSOR(WIDE, scale), TENSOR(WIDE, bias), TENSOR(WIDE, means), TENSOR(WIDE, inverses)) {
   FIND_ROW;
   ACC mean;
   REDUCE_ROW(mean, ON_ACC(add), 0, centre ? X(i) : 0)

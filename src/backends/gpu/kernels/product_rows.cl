@@ -30,21 +30,23 @@ KERNEL(GROUP) rows(PARAMETERS, long in_runs) {
     const long end = column < n ? min(k, begin + CONTRACTION_BLOCK) : begin;
     ACC chains[RUN];
     EACH_COLUMN chains[e] = 0;
-    #if LANES > 1
+#if LANES > 1
     if (n_stride == 1) {
       for (long i = begin; i < end; ++i) {
         const ACC x = LOAD(LEFT)(a[i]);
-        VECTOR_LOOP(e, columns) chains[e] = ON_ACC(multiply_add)(x, LOAD(RIGHT)(b[i * k_stride + e]), chains[e]);
+        VECTOR_LOOP(e, columns)
+        chains[e] = ON_ACC(multiply_add)(x, LOAD(RIGHT)(b[i * k_stride + e]), chains[e]);
       }
 #else
     if (in_runs) {
 #pragma unroll 8
       for (long i = begin; i < end; ++i) {
         const RightRun run = *(GLOBAL const RightRun*)(b + i * k_stride);
-        EACH_COLUMN chains[e] = ON_ACC(multiply_add)(LOAD(LEFT)(a[i]), LOAD(RIGHT)(run.at[e]), chains[e]);
+        EACH_COLUMN chains[e] =
+            ON_ACC(multiply_add)(LOAD(LEFT)(a[i]), LOAD(RIGHT)(run.at[e]), chains[e]);
       }
 #endif
-} else {
+    } else {
       for (long i = begin; i < end; ++i) {
         const ACC x = LOAD(LEFT)(a[i]);
         EACH_COLUMN {

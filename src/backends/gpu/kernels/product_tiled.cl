@@ -15,7 +15,8 @@ typedef float Floats;
 typedef JOIN(float, LANES) Floats;
 #define load_lanes(from) JOIN(vload, LANES)(0, from)
 #define store_lanes(x, to) JOIN(vstore, LANES)(x, 0, to)
-#define widen_bfloat16(from) JOIN(as_float, LANES)(JOIN(convert_uint, LANES)(load_lanes(from)) << 16)
+#define widen_bfloat16(from) \
+  JOIN(as_float, LANES)(JOIN(convert_uint, LANES)(load_lanes(from)) << 16)
 #endif
 #define widen_float32(from) load_lanes(from)
 #define has_vectors_bfloat16 1
@@ -25,13 +26,13 @@ typedef JOIN(float, LANES) Floats;
 
 // Copies LANES neighbouring elements to `to`, `step` apart. `padding` stands in past the first
 // `available`.
-#define STAGE(dtype, from, available, padding, to, step)                                    \
-  if (JOIN(has_vectors_, dtype) && (step) == 1 && (available) >= LANES) {                   \
-    store_lanes(JOIN(widen_, dtype)(from), to);                                             \
-  } else {                                                                                  \
-    for (int e = 0; e < LANES; ++e) {                                                       \
-      (to)[e * (step)] = e < (available) ? LOAD(dtype)((from)[e]) : (padding);              \
-    }                                                                                       \
+#define STAGE(dtype, from, available, padding, to, step)                       \
+  if (JOIN(has_vectors_, dtype) && (step) == 1 && (available) >= LANES) {      \
+    store_lanes(JOIN(widen_, dtype)(from), to);                                \
+  } else {                                                                     \
+    for (int e = 0; e < LANES; ++e) {                                          \
+      (to)[e * (step)] = e < (available) ? LOAD(dtype)((from)[e]) : (padding); \
+    }                                                                          \
   }
 
 KERNEL(ITEMS) tiled(PARAMETERS) {
@@ -46,7 +47,9 @@ KERNEL(ITEMS) tiled(PARAMETERS) {
   const int x = local_id() % GROUP_N;
   const int y = local_id() / GROUP_N;
 
-#define EACH_SUM _Pragma("unroll") for (int r = 0; r < ROWS; ++r) _Pragma("unroll") for (int v = 0; v < VECTORS; ++v)
+#define EACH_SUM                                   \
+  _Pragma("unroll") for (int r = 0; r < ROWS; ++r) \
+      _Pragma("unroll") for (int v = 0; v < VECTORS; ++v)
   Floats totals[ROWS][VECTORS];
   Floats chains[ROWS][VECTORS];
   EACH_SUM totals[r][v] = chains[r][v] = 0;
@@ -56,24 +59,28 @@ KERNEL(ITEMS) tiled(PARAMETERS) {
     for (int i = local_id() * LANES; i < TILE_M * TILE_K; i += ITEMS * LANES) {
       const long row = first_row + i / TILE_K;
       const long term = first + i % TILE_K;
-      STAGE(LEFT, a + row * a_stride + term, row < m ? k - term : 0, -0.0f, &left[i / TILE_K][i % TILE_K], 1)
+      STAGE(LEFT, a + row * a_stride + term, row < m ? k - term : 0, -0.0f,
+            &left[i / TILE_K][i % TILE_K], 1)
     }
     for (int i = local_id() * LANES; i < TILE_K * TILE_N; i += ITEMS * LANES) {
       if (n_stride == 1) {
         const long term = first + i / TILE_N;
         const long column = first_column + i % TILE_N;
-        STAGE(RIGHT, b + term * k_stride + column, term < k ? n - column : 0, 0.0f, &right[i / TILE_N][i % TILE_N], 1)
+        STAGE(RIGHT, b + term * k_stride + column, term < k ? n - column : 0, 0.0f,
+              &right[i / TILE_N][i % TILE_N], 1)
       } else {
         const long term = first + i % TILE_K;
         const long column = first_column + i / TILE_K;
-        STAGE(RIGHT, b + column * n_stride + term, column < n ? k - term : 0, 0.0f, &right[i % TILE_K][i / TILE_K], TILE_N + LANES)
+        STAGE(RIGHT, b + column * n_stride + term, column < n ? k - term : 0, 0.0f,
+              &right[i % TILE_K][i / TILE_K], TILE_N + LANES)
       }
     }
     synchronize();
     Floats sums[ROWS][VECTORS];
     EACH_SUM sums[r][v] = chains[r][v];
     for (int i = 0; i < TILE_K; ++i) {
-      EACH_SUM sums[r][v] = fma((Floats)left[r * GROUP_M + y][i], load_lanes(&right[i][(v * GROUP_N + x) * LANES]), sums[r][v]);
+      EACH_SUM sums[r][v] = fma((Floats)left[r * GROUP_M + y][i],
+                                load_lanes(&right[i][(v * GROUP_N + x) * LANES]), sums[r][v]);
     }
     const bool block_ends = (first + TILE_K) % CONTRACTION_BLOCK == 0 || first + TILE_K >= k;
     if (block_ends) {

@@ -2,8 +2,9 @@
 #include "backends/gpu/kernels/partials.cl"
 
 // A team for each run of each result. Run r of result p goes to out[r * count + p].
-KERNEL(GROUP) reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count,
-                          long length, long stride, long identity) {
+KERNEL(GROUP)
+reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count, long length,
+            long stride, long identity) {
   LOCAL ACC all_cells[GROUP];
   // Neighbouring items read neighbouring elements, along the reduced axis or across it.
   const int lane = stride == 1 ? local_id() % PARTIALS : local_id() / TEAMS;
@@ -14,8 +15,8 @@ KERNEL(GROUP) reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long ra
   long at[OPERANDS] = {0, in_start};
   advance(axes, rank, task % count, at);
   ACC result;
-  REDUCE_RUN(result, COMBINE, ON_ACC(from_bits)(identity), begin, min(length, begin + REDUCTION_BLOCK),
-             LOAD(IN)(in[at[1] + i * stride]))
+  REDUCE_RUN(result, COMBINE, ON_ACC(from_bits)(identity), begin,
+             min(length, begin + REDUCTION_BLOCK), LOAD(IN)(in[at[1] + i * stride]))
   if (lane == 0 && begin < length) out[out_start + task] = STORE(OUT)(result);
 }
 

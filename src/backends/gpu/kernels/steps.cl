@@ -27,5 +27,6 @@ ANYBF16_LANE ulong f64_bits_of(f32 x) {
 #if NATIVE_ARITHMETIC
 #define fma_bf16_bits(a, b, c) with_canonical_nan(native_fma_bf16(a, b, c))
 #else
-#define fma_bf16_bits(a, b, c) high_half(fma_bf16(load_bfloat16(a), load_bfloat16(b), load_bfloat16(c)))
+#define fma_bf16_bits(a, b, c) \
+  high_half(fma_bf16(load_bfloat16(a), load_bfloat16(b), load_bfloat16(c)))
 #endif

@@ -18,7 +18,8 @@ ANYBF16_LANE bool precedes(long key, long index, long other_key, long other_inde
   return key > other_key || (key == other_key && index < other_index);
 }
 
-KERNEL(GROUP) top_k(TENSOR(int64, positions), TENSOR(IN, in), long length, long k, long largest, long nan_first) {
+KERNEL(GROUP)
+top_k(TENSOR(int64, positions), TENSOR(IN, in), long length, long k, long largest, long nan_first) {
   LOCAL long keys[GROUP];
   LOCAL long indices[GROUP];
   const int lane = local_id();

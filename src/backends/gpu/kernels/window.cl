@@ -2,7 +2,8 @@
 // for each spatial axis, fastest first: the input's extent, the result's, and the window's size,
 // stride, dilation and leading pad.
 
-#define PARAMETERS TENSOR(OUT, out), TENSOR(IN, in), WORDS(window), long rank, long taps, long channels, long count
+#define PARAMETERS \
+  TENSOR(OUT, out), TENSOR(IN, in), WORDS(window), long rank, long taps, long channels, long count
 
 // The input pixel under one tap of the window at `pixel`, or -1 in the padding.
 ANYBF16_LANE long source_pixel(WORDS(window), long rank, long pixel, long tap) {
@@ -34,7 +35,9 @@ KERNEL(GROUP) pool(PARAMETERS, long identity) {
 
 #elif defined(FILTER)
 
-KERNEL(GROUP) depthwise(PARAMETERS, TENSOR(FILTER, filter), long channel_stride, long tap_stride, TENSOR(WIDE, bias)) {
+KERNEL(GROUP)
+depthwise(PARAMETERS, TENSOR(FILTER, filter), long channel_stride, long tap_stride,
+          TENSOR(WIDE, bias)) {
   if (global_id() >= count) return;
   const long channel = global_id() % channels;
   filter += filter_start + channel * channel_stride;
@@ -58,7 +61,8 @@ KERNEL(GROUP) unfold(PARAMETERS, long first_pixel, long groups, long width) {
   const long source = source_pixel(window, rank, first_pixel + line / taps / groups, line % taps);
   const long own = channels / groups;
   in += in_start + source * channels + line / taps % groups * own;
-  for (long c = global_id() % width; c < own; c += width) out[out_start + line * own + c] = source < 0 ? 0 : in[c];
+  for (long c = global_id() % width; c < own; c += width)
+    out[out_start + line * own + c] = source < 0 ? 0 : in[c];
 }
 
 #endif

@@ -1,0 +1,47 @@
+// The primitives that only language models need: quantised products and linear attention.
+#include "backends/gpu/gpu.hpp"
+#include "core/shapes.hpp"
+
+namespace anybf16::gpu {
+namespace {
+
+void quantized_matmul(const primitive::QuantizedMatmul& work) {
+  constexpr int rows = 4;
+  constexpr auto strip = primitive::Quantization::strip_columns;
+  const DType zero_type = work.zeros ? work.zeros.dtype() : DType::u8;
+  Launch launch("quantized", "quantized", strip);
+  launch.define("STRIP", strip)
+      .define("ROWS", rows)
+      .define("BITS", work.how.bits)
+      .define("OUT", work.out.dtype());
+  launch.define("SCALE", work.scales.dtype())
+      .define("ZERO", zero_type)
+      .define("PACKED_ZEROS", int{zero_type == DType::u8});
+  for (const Tensor* x : {&work.out, &work.a, &work.weights, &work.scales, &work.zeros, &work.bias})
+    launch.tensor(*x);
+  launch.numbers({work.out.shape(0), work.how.n, work.scales.shape(1), work.how.block});
+  launch.run_groups(work.weights.shape(0) * ceil_div(work.out.shape(0), rows));
+}
+
+void delta_rule(const primitive::DeltaRule& work) {
+  const Dims& state = work.state.shape();
+  const std::int64_t count = state[0] * state[1] * state[3];
+  Launch launch("delta_rule", "delta_rule");
+  for (const Tensor* x :
+       {&work.out, &work.state, &work.queries, &work.keys, &work.values, &work.gates, &work.beta})
+    launch.tensor(*x);
+  launch.numbers({count, work.out.shape(1), state[1], state[2], state[3],
+                  work.out.shape(2) / state[1], work.gates.shape(3)});
+  launch.run_items(count);
+}
+
+}  // namespace
+
+void add_language_model_kernels(Backend& backend) {
+  backend.add<primitive::QuantizedMatmul>(
+      {"quantized.strips", "weights stay packed until they are in registers", quantized_matmul});
+  backend.add<primitive::DeltaRule>(
+      {"delta_rule.columns", "an item for each column of the state", delta_rule});
+}
+
+}  // namespace anybf16::gpu

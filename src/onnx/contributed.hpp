@@ -1,0 +1,15 @@
+// The operators outside the standard that published language models use.
+#pragma once
+
+#include <string_view>
+
+namespace onnx {
+class OpSchema;
+}  // namespace onnx
+
+namespace anybf16::onnx_import {
+
+/// The inputs and attributes of the operator with this full name, or null if it is none of them.
+const onnx::OpSchema* contributed_schema(std::string_view name);
+
+}  // namespace anybf16::onnx_import

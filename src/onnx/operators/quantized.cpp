@@ -1,0 +1,129 @@
+// Operators on quantised weights.
+#include "ops/quantized.hpp"
+
+#include <bit>
+
+#include "core/shapes.hpp"
+#include "onnx/operators.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/indexing.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+int bits_of(const Builder& n) {
+  const std::int64_t bits = n.integer("bits");
+  require(bits == 4 || bits == 8, "weights of {} bits are not supported, only of 4 and 8", bits);
+  return static_cast<int>(bits);
+}
+
+std::int64_t block_size_of(const Builder& n) {
+  const std::int64_t size = n.integer("block_size");
+  require(size >= 16 && size <= INT32_MAX && std::has_single_bit(static_cast<std::uint64_t>(size)),
+          "block_size {} is not a power of 2 from 16 on", size);
+  return size;
+}
+
+/// The layouts are nodes of their own, which constant folding runs once.
+void matmul_n_bits(Builder& n) {
+  const ops::Quantization how{n.integer("K"), n.integer("N"), bits_of(n), block_size_of(n)};
+  require(element_count({how.k, how.n}) > 0, "K and N must be positive");
+  require(!n.has_input(4), "g_idx is not supported");
+  const auto arranged = [&](std::size_t i) {
+    if (!n.has_input(i)) return no_value;
+    return n.call({n.input(i)}, n.dtype(i), [how, i](const Call& in) {
+      return i == 1 ? ops::arrange_quantized_weights(in[0], how)
+                    : ops::arrange_block_values(in[0], how);
+    });
+  };
+  n.set_output(n.call({n.input(0), arranged(1), arranged(2), arranged(3), n.input(5)}, n.dtype(),
+                      [how](const Call& in) {
+                        return ops::quantized_matmul(in[0], in[1], in[2], in[3], in[4], how);
+                      }));
+}
+
+/// Each of the values along `axis`, `block` times over, up to the extent of `x`.
+Tensor spread(const Tensor& values, const Tensor& x, int axis, std::int64_t block) {
+  require(values.rank() == x.rank() && values.shape(axis) >= ceil_div(x.shape(axis), block),
+          "{} does not have a value for each block of {} along axis {} of {}", values, block, axis,
+          x);
+  const Tensor blocks =
+      ops::map([&](Expr i) { return i / static_cast<double>(block); }, ops::arange(x.shape(axis)));
+  return ops::gather(values, blocks, axis).broadcast_to(x.shape());
+}
+
+Tensor dequantize(const Tensor& x, const Tensor& scales, const Tensor& zeros, DType dtype) {
+  const auto formula = [&](Expr q, Expr scale, Expr zero) {
+    return cast((cast(q, DType::f32) - cast(zero, DType::f32)) * cast(scale, DType::f32), dtype);
+  };
+  return ops::map(formula, x, scales, zeros);
+}
+
+void dequantize_linear(Builder& n) {
+  const DType dtype = n.flag("output_dtype") ? *n.element_type("output_dtype") : n.dtype(1);
+  n.compute(dtype, [dtype, axis = n.find<std::int64_t>("axis").value_or(1),
+                    block = n.find<std::int64_t>("block_size").value_or(0)](const Call& in) {
+    const Tensor& x = in[0];
+    const auto aligned = [&](const Tensor& values) {
+      if (values.size() == 1 && (block <= 0 || values.rank() < x.rank()))
+        return ops::reshape(values, {});
+      if (block > 0) return spread(values, x, x.resolve(axis), block);
+      return ops::reshape(values,
+                          Dims{x.shape(axis)} + Dims::filled(x.rank() - 1 - x.resolve(axis), 1));
+    };
+    return dequantize(x, aligned(in[1]), in[2] ? aligned(in[2]) : ops::scalar(0, x.dtype()), dtype);
+  });
+}
+
+/// The two halves of each byte of the last axis, the low one first.
+Tensor nibbles(const Tensor& bytes) {
+  const auto half = [](Expr byte, Expr which) {
+    return apply(Op::shift_right, {byte, cast(which, DType::u8) * 4.0}) & 15.0;
+  };
+  Dims shape = bytes.shape();
+  shape.back() *= 2;
+  return ops::reshape(ops::map(half, bytes.unsqueeze(-1), ops::arange(2)), shape);
+}
+
+/// Only the gathered rows are widened.
+void gather_block_quantized(Builder& n) {
+  const bool in_bytes = !n.is_4_bit(0);
+  const int bits = bits_of(n);
+  const double usual_zero = in_bytes ? 1 << (bits - 1) : 0;
+  n.compute(n.dtype(2), [=, block = block_size_of(n), along = n.integer("gather_axis"),
+                         across = n.integer("quantize_axis")](const Call& in) {
+    const int gathered = in[0].resolve(along);
+    const int quantized = in[0].resolve(across);
+    const bool packed = in_bytes && bits == 4;
+    require(!packed || (quantized == in[0].rank() - 1 && gathered != quantized),
+            "packed data must be quantised along its last axis, and gathered along another");
+    const auto rows = [&](const Tensor& x) {
+      const Tensor picked = ops::gather(x, in[1], gathered);
+      return packed && x.dtype() == DType::u8 ? nibbles(picked) : picked;
+    };
+    const Tensor data = rows(in[0]);
+    const auto per_element = [&](const Tensor& values) {
+      if (gathered == quantized) return rows(spread(values, in[0], quantized, block));
+      return spread(rows(values), data, quantized + (quantized > gathered ? in[1].rank() - 1 : 0),
+                    block);
+    };
+    return dequantize(data, per_element(in[2]),
+                      in[3] ? per_element(in[3]) : ops::scalar(usual_zero, DType::f32),
+                      in[2].dtype());
+  });
+}
+
+}  // namespace
+
+Operators quantized_operators() {
+  static constexpr Operator rows[] = {
+      {"DequantizeLinear", 10, dequantize_linear},
+      {"com.microsoft.GatherBlockQuantized", 1, gather_block_quantized},
+      {"com.microsoft.MatMulNBits", 1, matmul_n_bits},
+  };
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import
