@@ -37,6 +37,8 @@ struct Tile {
   std::int64_t blocks;
   std::int64_t block;
   float* sums;
+  const std::byte* next_scales;  ///< Those of the next strip, as stored.
+  std::int64_t scale_size;
 };
 
 template <int bits, int rows>
@@ -49,9 +51,11 @@ void multiply_columns(const Tile& t, std::int64_t column) {
     HWY_UNROLL(16)
     for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
     const float* zeros = t.zeros + block * strip + column;
+    for (std::int64_t at = 0; at < vectors * width * t.scale_size; at += 64)
+      hwy::Prefetch(t.next_scales + (block * strip + column) * t.scale_size + at);
     for (const float* end = a + t.block; a != end; a += per_word, words += strip) {
       HWY_UNROLL(4)
-      for (int v = 0; v < vectors; v += 16 / width) hwy::Prefetch(words + v * width + 8 * strip);
+      for (int v = 0; v < vectors; v += 16 / width) hwy::Prefetch(words + v * width + 20 * strip);
       HWY_UNROLL(8)
       for (int i = 0; i < per_word; ++i) {
         HWY_UNROLL(4)
@@ -111,8 +115,9 @@ void load_zeros(const QuantizedMatmul& work, std::int64_t index, std::int64_t bl
 void multiply_strip(const QuantizedMatmul& work, std::int64_t index) {
   const std::int64_t blocks = work.scales.shape(1);
   const Scratch scratch{blocks * strip * 4, blocks * strip * 4, max_rows * strip * 4};
-  load_accumulators(work.scales.data() + index * blocks * strip * size_of(work.scales.dtype()),
-                    work.scales.dtype(), scratch.region(0), blocks * strip);
+  const std::int64_t scale_size = size_of(work.scales.dtype());
+  const std::byte* scales = work.scales.data() + index * blocks * strip * scale_size;
+  load_accumulators(scales, work.scales.dtype(), scratch.region(0), blocks * strip);
   load_zeros(work, index, blocks, scratch.region<float>(1));
   Tile tile{work.a.data<float>(),
             work.a.shape(1),
@@ -121,7 +126,9 @@ void multiply_strip(const QuantizedMatmul& work, std::int64_t index) {
             scratch.region<float>(1),
             blocks,
             work.how.block,
-            scratch.region<float>(2)};
+            scratch.region<float>(2),
+            scales + blocks * strip * scale_size,
+            scale_size};
 
   const Tensor& out = work.out;
   const std::int64_t column = index * strip;
