@@ -4,7 +4,7 @@ EXPORTS := build/exports
 SEED ?= 1
 SIZE ?= 2
 
-.PHONY: bench accuracy test-exports
+.PHONY: bench accuracy test-exports test-checkpoints bench-decoding
 
 bench: build .conda-peers/.ready ## Time anybf16 beside PyTorch and ONNX Runtime
 	$(PEERS_PYTHON) benchmarks/matmul.py
@@ -20,6 +20,12 @@ test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and S
 	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/opset23 --seed $(SEED) --size $(SIZE) --opset 23
 	ANYBF16_TEST_MODELS=$(EXPORTS) python -m pytest tests/python/test_models.py
 	$(PEERS_PYTHON) -m pytest tests/python/test_torch_tensors.py
+
+test-checkpoints: build .conda-peers/.ready ## Download real models, export them and test those
+	$(PEERS_PYTHON) -m pytest --capture=no tests/python/test_checkpoints.py
+
+bench-decoding: build .conda-peers/.ready ## Time SmolLM2 beside ONNX Runtime, OpenVINO and PyTorch
+	$(PEERS_PYTHON) benchmarks/decoding.py
 
 # A virtual environment that also sees the packages in .conda.
 .conda-peers/.ready: pyproject.toml | .conda/.dev

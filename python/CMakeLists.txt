@@ -4,8 +4,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS
-  bindings/arrays.cpp bindings/functions.cpp bindings/module.cpp bindings/session.cpp
-  bindings/verify.cpp)
+  bindings/arrays.cpp bindings/functions.cpp bindings/generate.cpp bindings/module.cpp
+  bindings/session.cpp bindings/verify.cpp)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_core PRIVATE anybf16_internals anybf16_verify)
 target_compile_definitions(_core PRIVATE ANYBF16_VERSION="${PROJECT_VERSION}")

@@ -55,10 +55,15 @@ anybf16_add_layer(onnx
   USES anybf16_graph anybf16_io
   PRIVATE ONNX::onnx)
 
+anybf16_add_layer(generate
+  SOURCES caches.cpp decoder.cpp sampler.cpp step_inputs.cpp
+  USES anybf16_ops)
+
 add_library(anybf16 SHARED)
 target_link_libraries(anybf16
   PUBLIC anybf16_headers
-  PRIVATE anybf16_core anybf16_cpu anybf16_gpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx)
+  PRIVATE anybf16_core anybf16_cpu anybf16_gpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx
+          anybf16_generate)
 target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 # For the tool, the bindings and the tests: the library, and the headers of its lower layers.

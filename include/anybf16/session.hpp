@@ -68,6 +68,11 @@ class InferenceSession {
   /// Like `run`, but leaves the outputs on the device, where a cache can be fed to the next run.
   std::vector<Tensor> run_on_device(const Feeds& feeds, Trace* trace = nullptr) const;
 
+  /// Like `run_on_device`, but copies nothing that it need not. A feed that nothing else refers to
+  /// may be overwritten. The outputs have any strides, may be in main memory, and may be views of
+  /// feeds, weights or each other, so they must not be written to.
+  std::vector<Tensor> run_in_place(Feeds feeds, Trace* trace = nullptr) const;
+
  private:
   struct State;
   explicit InferenceSession(std::shared_ptr<const State> state) : state_(std::move(state)) {}

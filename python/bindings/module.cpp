@@ -113,5 +113,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_text(module);
   bind_functions(module);
   bind_session(module);
+  bind_generate(module);
   bind_verify(module);
 }

@@ -5,6 +5,7 @@
 namespace anybf16::python {
 
 void bind_functions(nanobind::module_& module);
+void bind_generate(nanobind::module_& module);
 void bind_session(nanobind::module_& module);
 void bind_verify(nanobind::module_& module);
 

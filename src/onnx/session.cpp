@@ -121,11 +121,12 @@ int InferenceSession::threads() const {
   return thread_limit();
 }
 
-std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* trace) const {
+std::vector<Tensor> InferenceSession::run_in_place(Feeds feeds, Trace* trace) const {
   const ContextScope scope(state_->context);
   const DefaultFloatEnvironment environment;
   const Backend& backend = *state_->context.backend;
   std::vector<Tensor> inputs = state_->signature.bind(feeds);
+  feeds.clear();
   for (Tensor& input : inputs) input = ops::moved_to(backend, input);
   std::vector<Tensor> outputs;
   try {
@@ -134,6 +135,14 @@ std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* t
     ops::finish();  // A fault on the device came first, and must not be left for the next run.
     throw;
   }
+  ops::finish();
+  return outputs;
+}
+
+std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* trace) const {
+  std::vector<Tensor> outputs = run_in_place(feeds, trace);
+  const ContextScope scope(state_->context);
+  const Backend& backend = *state_->context.backend;
   for (Tensor& output : outputs) {
     if (!output.is_contiguous() || !output.is_sole_owner()) output = ops::copy(output);
     output = ops::moved_to(backend, output);

@@ -7,6 +7,7 @@
 #include "ops/devices.hpp"
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
+#include "ops/room.hpp"
 
 namespace anybf16::ops {
 namespace {
@@ -70,6 +71,13 @@ Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis) {
     require(part->dtype() == first.dtype() && part->shape() == shape,
             "cannot join {} and {} along axis {}", first, *part, axis);
     require(!__builtin_add_overflow(total, shape[a], &total), "the result has too many elements");
+  }
+  if (Room* room = RoomScope::find(first, a, total - first.shape()[a])) {
+    for (const Tensor* part : parts.subspan(1)) {
+      copy_into(*part, room->storage.slice(a, room->used, part->shape()[a]));
+      room->used += part->shape()[a];
+    }
+    return room->contents();
   }
   shape[a] = total;
   Tensor result = allocate_for(parts, first.dtype(), shape);

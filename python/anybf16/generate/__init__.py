@@ -1,0 +1,4 @@
+"""What surrounds `anybf16.Decoder`: a language model's `files`, and its `text` as tokens.
+
+Each module imports the optional packages that it needs, so this one imports none of them.
+"""

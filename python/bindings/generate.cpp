@@ -1,0 +1,54 @@
+#include "anybf16/generate.hpp"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
+
+#include "arrays.hpp"
+#include "module.hpp"
+
+namespace anybf16::python {
+namespace {
+
+using namespace nb::literals;
+
+nb::object feed(Decoder& decoder, const std::vector<Token>& tokens, bool all_logits) {
+  Tensor logits;
+  {
+    const nb::gil_scoped_release release;
+    logits = decoder.feed(tokens, all_logits ? Decoder::Logits::all : Decoder::Logits::last);
+  }
+  return Arrays().wrap(std::move(logits));
+}
+
+std::vector<Token> generate(Decoder& decoder, const std::vector<Token>& prompt,
+                            std::int64_t max_tokens, std::vector<Token> stop_tokens,
+                            double temperature, double top_p, std::uint64_t seed,
+                            const std::optional<nb::callable>& on_token) {
+  const nb::gil_scoped_release release;
+  return decoder.generate(prompt, {max_tokens, std::move(stop_tokens), temperature, top_p, seed},
+                          [&](Token token) {
+                            const nb::gil_scoped_acquire acquire;
+                            if (PyErr_CheckSignals() != 0) throw nb::python_error();
+                            return !on_token || !(*on_token)(token).is(nb::bool_(false));
+                          });
+}
+
+}  // namespace
+
+void bind_generate(nb::module_& module) {
+  const GenerateOptions defaults;
+  nb::class_<Decoder>(module, "Decoder",
+                      "One text that a language model is reading or writing, with its caches.")
+      .def(nb::init<InferenceSession>(), "session"_a)
+      .def("feed", feed, "tokens"_a, nb::kw_only(), "all_logits"_a = false,
+           "Appends tokens to the text. Returns a row of logits for the last, or for each.")
+      .def("generate", generate, "prompt"_a, nb::kw_only(), "max_tokens"_a = defaults.max_tokens,
+           "stop_tokens"_a = defaults.stop_tokens, "temperature"_a = defaults.temperature,
+           "top_p"_a = defaults.top_p, "seed"_a = defaults.seed, "on_token"_a = nb::none(),
+           "Feeds the prompt, and returns the tokens that follow it.\n\n"
+           "`on_token` is given each as it is chosen, and may return False to stop.")
+      .def("reset", &Decoder::reset, "Forgets the text.")
+      .def_prop_ro("length", &Decoder::length, "The number of tokens in the text.");
+}
+
+}  // namespace anybf16::python

@@ -1,0 +1,104 @@
+#include "generate/caches.hpp"
+
+#include <algorithm>
+
+#include "core/check.hpp"
+#include "core/shapes.hpp"
+#include "ops/devices.hpp"
+#include "ops/host.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::generate {
+namespace {
+
+/// Of keys and values, which are [batch, heads, tokens, head size].
+constexpr int token_axis = 2;
+
+bool has_token_axis(const TensorInfo& input) {
+  return input.name.ends_with(".key") || input.name.ends_with(".value");
+}
+
+/// past_key_values.N.x and past.N.x become present.N.x, and past_x.N becomes present_x.N.
+std::string present_name(std::string_view past) {
+  const std::string_view prefix = past.starts_with("past_key_values.") ? "past_key_values" : "past";
+  return fmt::format("present{}", past.substr(prefix.size()));
+}
+
+Dims first_shape(const TensorInfo& input) {
+  if (!input.shape) fail("cache {} has no declared shape", quote(input.name));
+  Dims shape;
+  for (const Extent& extent : *input.shape) {
+    const auto* fixed = std::get_if<std::int64_t>(&extent);
+    const bool counts_tokens = has_token_axis(input) && shape.size() == token_axis;
+    require(shape.empty() || counts_tokens == (fixed == nullptr),
+            "cache {} is {}, but its axis {} must be {}", quote(input.name), to_string(input),
+            shape.size(), counts_tokens ? "free" : "fixed");
+    shape.push_back(fixed != nullptr ? *fixed : static_cast<std::int64_t>(!counts_tokens));
+  }
+  require(!has_token_axis(input) || shape.size() == 4, "cache {} is {}, but must have four axes",
+          quote(input.name), to_string(input));
+  return shape;
+}
+
+/// A room that holds `value`. It is half as large again as needed, so moves are rare.
+ops::Room room_for(const Tensor& value, std::int64_t more) {
+  Dims shape = value.shape();
+  shape[token_axis] = round_up((shape[token_axis] + more) * 3 / 2, 64);
+  ops::Room room{ops::allocate(value.dtype(), shape), token_axis, value.shape(token_axis)};
+  ops::copy_into(value, room.contents());
+  return room;
+}
+
+}  // namespace
+
+bool is_cache(const TensorInfo& input) {
+  return input.name.starts_with("past_") || input.name.starts_with("past.");
+}
+
+std::size_t output_position(const InferenceSession& session, std::string_view name) {
+  const std::vector<TensorInfo>& outputs = session.outputs();
+  const auto found = std::ranges::find(outputs, name, &TensorInfo::name);
+  require(found != outputs.end(), "the model has no output {}", quote(name));
+  return found - outputs.begin();
+}
+
+Caches::Caches(const InferenceSession& session) {
+  for (const TensorInfo& input : session.inputs()) {
+    if (!is_cache(input)) continue;
+    caches_.push_back({input, output_position(session, present_name(input.name)),
+                       first_shape(input), has_token_axis(input)});
+  }
+  require(!caches_.empty(), "the model has no cache, such as an input \"past_key_values.0.key\"");
+  rooms_.resize(caches_.size());
+}
+
+std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, std::int64_t count) {
+  for (std::size_t i = 0; i < caches_.size(); ++i) {
+    Cache& cache = caches_[i];
+    if (!cache.value) cache.value = ops::copy(ops::full(cache.first_shape, 0, cache.input.dtype));
+    if (cache.grows_in_place && (!rooms_[i].storage || rooms_[i].spare() < count)) {
+      rooms_[i] = room_for(cache.value, count);
+      cache.value = rooms_[i].contents();
+    }
+    feeds.emplace(cache.input.name, std::move(cache.value));
+  }
+  const ops::RoomScope scope(rooms_);
+  std::vector<Tensor> outputs = session.run_in_place(std::move(feeds));
+  for (std::size_t i = 0; i < caches_.size(); ++i) {
+    Cache& cache = caches_[i];
+    cache.value = std::move(outputs[cache.output]);
+    // This model makes its cache in some other way, so a room would only add a copy.
+    if (cache.grows_in_place && !rooms_[i].holds(cache.value)) {
+      cache.grows_in_place = false;
+      rooms_[i] = {};
+    }
+  }
+  return outputs;
+}
+
+void Caches::clear() {
+  for (Cache& cache : caches_) cache.value = {};
+  std::ranges::fill(rooms_, ops::Room());
+}
+
+}  // namespace anybf16::generate

@@ -1,0 +1,43 @@
+// What a language model carries from one step to the next.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "anybf16/session.hpp"
+#include "ops/room.hpp"
+
+namespace anybf16::generate {
+
+bool is_cache(const TensorInfo& input);
+
+/// The place of the output called `name`. Throws if there is none.
+std::size_t output_position(const InferenceSession& session, std::string_view name);
+
+/// The caches lie on the current device.
+class Caches {
+ public:
+  /// Throws if a cache has no output, or no shape to start from.
+  explicit Caches(const InferenceSession& session);
+
+  /// Runs a step of `count` tokens, with the caches added to `feeds`.
+  std::vector<Tensor> run(const InferenceSession& session, Feeds feeds, std::int64_t count);
+
+  void clear();
+
+ private:
+  struct Cache {
+    TensorInfo input;
+    std::size_t output;
+    Dims first_shape;
+    /// Whether it is keys or values, and the model has so far appended to it in its room.
+    bool grows_in_place;
+    Tensor value = {};
+  };
+
+  std::vector<Cache> caches_;
+  std::vector<ops::Room> rooms_;  ///< One for each cache.
+};
+
+}  // namespace anybf16::generate

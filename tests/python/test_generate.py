@@ -1,0 +1,263 @@
+"""The decoding loop and its command. The expected values come from whole runs and from NumPy."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import anybf16
+import numpy as np
+import pytest
+import tokenizers
+from anybf16.generate.quantize import quantize
+from anybf16.generate.text import Text
+from support import BF16, DEVICE, ROOT, assert_same_bits, parse, relative_error, session, wide
+
+import onnx
+
+LLAMA = ROOT / "tests/models/llama/model.onnx"
+QWEN = ROOT / "tests/models/qwen35_decode/model.onnx"
+TOKENS = np.random.default_rng(0).integers(256, size=300).tolist()
+
+
+def load(path, **options):
+    return anybf16.InferenceSession(path, DEVICE, reproducible=True, **options)
+
+
+def plain_run(model, tokens, past=0, caches=None):
+    """One run with every input spelled out: the logits and the new caches."""
+    feeds = {
+        "input_ids": np.array([tokens]),
+        "attention_mask": np.ones((1, past + len(tokens)), np.int64),
+        "position_ids": np.arange(past, past + len(tokens))[None],
+    }
+    for i, info in enumerate(model.get_inputs()[3:]):
+        shape = [{"batch": 1, "past": 0}.get(n, n) for n in info.shape]
+        dtype = BF16 if "bfloat16" in info.type else np.float32
+        feeds[info.name] = caches[i] if caches else np.zeros(shape, dtype)
+    logits, *caches = model.run(None, feeds)
+    return logits[0], caches
+
+
+def greedy(model, prompt, count):
+    text = list(prompt)
+    for _ in range(count):
+        text.append(int(wide(plain_run(model, text)[0][-1]).argmax()))
+    return text[len(prompt) :]
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_any_division_of_a_text_gives_the_same_bits(optimize):
+    model = load(LLAMA, optimize=optimize)
+    expected, _ = plain_run(model, TOKENS)
+    assert_same_bits(anybf16.Decoder(model).feed(TOKENS, all_logits=True), expected)
+    assert_same_bits(anybf16.Decoder(model).feed(TOKENS), expected[-1:])
+    decoder = anybf16.Decoder(model)
+    rows = [decoder.feed([token]) for token in TOKENS[:140]]  # Outgrows the caches twice.
+    rows.append(decoder.feed(TOKENS[140:], all_logits=True))
+    assert_same_bits(np.concatenate(rows), expected)
+    assert decoder.length == len(TOKENS)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["{past_key_values}.{layer}.{kind}_state", "{past}_{kind}.{layer}", "{past}.{layer}.{kind}"],
+)
+def test_hybrid_model_under_each_spelling(spelling):
+    original, caches, expected = load(QWEN), None, []
+    for past, token in enumerate(TOKENS[:6]):
+        logits, caches = plain_run(original, [token], past, caches)
+        expected.append(logits)
+
+    def respelled(name):
+        if not name.endswith("_state") or not name.startswith(("past_key_values.", "present.")):
+            return name
+        time, layer, kind = name.removesuffix("_state").split(".")
+        short = time.removesuffix("_key_values")
+        return spelling.format(past_key_values=time, past=short, layer=layer, kind=kind)
+
+    model = onnx.load(QWEN)
+    for value in [*model.graph.input, *model.graph.output]:
+        value.name = respelled(value.name)
+    for node in model.graph.node:
+        node.input[:] = map(respelled, list(node.input))
+        node.output[:] = map(respelled, list(node.output))
+    decoder = anybf16.Decoder(session(model))
+    for _ in range(2):
+        assert_same_bits(decoder.feed(TOKENS[:6], all_logits=True), np.concatenate(expected))
+        decoder.reset()
+
+
+def test_a_cache_that_is_joined_twice_keeps_both_results():
+    model = parse("""g (int64[1,1] input_ids, float[1,1,n,1] "past.0.key") => (float[1,1,?] logits, float[1,1,?,1] "present.0.key") {
+        token = Cast<to = 1>(input_ids)
+        new = Unsqueeze(token, axes)
+        negated = Neg(new)
+        "present.0.key" = Concat<axis = 2>("past.0.key", new)
+        other = Concat<axis = 2>("past.0.key", negated)
+        both = Concat<axis = 2>("present.0.key", other)
+        logits = Reshape(both, row)
+    }""", axes=[0, 1], row=[1, 1, -1])  # fmt: skip
+    decoder = anybf16.Decoder(session(model))
+    assert decoder.feed([1, 2, 3]).tolist() == [[1, 2, 3, 1, 2, -3]]
+
+
+def test_greedy_text_streams_stops_and_continues():
+    model = load(LLAMA)
+    expected = greedy(model, TOKENS[:5], 12)
+    decoder, seen = anybf16.Decoder(model), []
+    assert decoder.generate(TOKENS[:5], max_tokens=8, on_token=seen.append) == seen == expected[:8]
+    assert decoder.generate(expected[8:9], max_tokens=3) == expected[9:]
+    decoder.reset()
+    assert decoder.generate(TOKENS[:5], on_token=lambda _: False) == expected[:1]
+    decoder.reset()
+    before = expected[: expected.index(expected[6])]
+    assert decoder.generate(TOKENS[:5], stop_tokens=[expected[6]]) == before
+
+
+def fixed_logits(logits):
+    graph = """g (int64[1,1] input_ids, float[1] "past.0.conv") => (float[1,1,?] logits, float[1] "present.0.conv") {
+        logits = Identity(fixed)
+        "present.0.conv" = Identity("past.0.conv")
+    }"""
+    return anybf16.Decoder(session(parse(graph, fixed=np.float32([[logits]]))))
+
+
+@pytest.mark.parametrize(
+    ("options", "weights"),
+    [
+        ({"temperature": 1}, [1, 5, 0, 3, 1]),
+        ({"temperature": 0.5}, [1, 25, 0, 9, 1]),
+        ({"temperature": 1, "top_p": 0.75}, [0, 5, 0, 3, 0]),
+        ({"temperature": 1, "top_p": 1e-9}, [0, 1, 0, 0, 0]),
+        ({"temperature": 1e-30}, [0, 1, 0, 0, 0]),
+    ],
+)
+def test_draws_follow_the_distribution(options, weights):
+    decoder, draws = fixed_logits([0, np.log(5), -np.inf, np.log(3), 0]), 2000
+    counts = np.bincount(decoder.generate([0], max_tokens=draws, **options), minlength=5)
+    p = np.divide(weights, sum(weights))
+    assert (abs(counts - draws * p) <= 4 * np.sqrt(draws * p * (1 - p))).all()
+
+
+def test_the_seed_decides_the_draws():
+    a, b, c = (fixed_logits([0] * 9).generate([0], temperature=1, seed=s) for s in (1, 1, 2))
+    assert a == b != c
+
+
+def test_errors_name_their_cause():
+    decoder = anybf16.Decoder(load(LLAMA))
+    for work, message in [
+        (lambda: decoder.feed([]), "no tokens"),
+        (lambda: decoder.feed([-1]), "token -1 is negative"),
+        (lambda: decoder.generate([1], temperature=np.nan), "temperature"),
+        (lambda: decoder.generate([1], top_p=0), "top_p"),
+        (lambda: decoder.generate([1], max_tokens=0), "max_tokens"),
+        (lambda: fixed_logits([0, np.nan]).generate([0]), "token 1 the logit nan"),
+        (lambda: anybf16.Decoder(load(LLAMA.parents[1] / "bert/model.onnx")), '"logits"'),
+    ]:
+        with pytest.raises(anybf16.Error, match=message):
+            work()
+    first = decoder.feed([7])
+    with pytest.raises(anybf16.Error, match="out of range"):
+        decoder.feed([256])
+    assert_same_bits(decoder.feed([7]), first)  # The failure emptied the caches.
+    with pytest.raises(ZeroDivisionError):
+        decoder.generate([1], on_token=lambda _: 1 / 0)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_int4_keeps_weights_that_have_sixteen_levels(tmp_path, transposed):
+    rng = np.random.default_rng(0)
+    levels = rng.integers(16, size=(5, 3, 32))
+    levels[..., :2] = 0, 15
+    steps = 2.0 ** rng.integers(-4, 0, size=(5, 3, 1))
+    weights = ((levels - rng.integers(16, size=(5, 3, 1))) * steps).reshape(5, 96).astype(BF16)
+    operand = "w = Transpose(stored)" if transposed else ""
+    graph = f"g (bfloat16[96,96] x) => (bfloat16[96,5] y) {{ {operand} y = MatMul(x, w) }}"
+    constants = {"stored": weights} if transposed else {"w": weights.T}
+    onnx.save(
+        parse(graph, **constants),
+        tmp_path / "in.onnx",
+        save_as_external_data=True,
+        size_threshold=0,
+    )
+    quantize(tmp_path / "in.onnx", tmp_path / "out.onnx")
+    (node,) = onnx.load(tmp_path / "out.onnx").graph.node
+    assert node.op_type == "MatMulNBits"
+    (y,) = load(tmp_path / "out.onnx").run(None, {"x": np.eye(96, dtype=BF16)})
+    np.testing.assert_array_equal(wide(y), wide(weights.T))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """The tiny Llama, whose token n is the word "wn"."""
+    folder = tmp_path / "llama"
+    folder.mkdir()
+    shutil.copy(LLAMA, folder)
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({f"w{n}": n for n in range(256)}, "w0")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    template = "{{ bos_token }} {% for m in messages %}{{ m.content }} w2 {% endfor %}{% if add_generation_prompt %}w3{% endif %}"
+    config = {"bos_token": {"content": "w1"}, "chat_template": template}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+def command(folder, *arguments):
+    return subprocess.run(
+        [
+            sys.executable,
+            "-m",
+            "anybf16.generate",
+            folder,
+            "--device",
+            DEVICE,
+            "--reproducible",
+            *arguments,
+        ],
+        env=os.environ | {"ANYBF16_CACHE_DIR": str(folder.parent / "cache")},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def test_command_applies_the_template_and_the_stop_token(folder):
+    expected = greedy(load(LLAMA), [1, 9, 2, 40, 41, 2, 3], 8)
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [expected[-1]]}))
+    result = command(folder, "w40 w41", "--system", "w9")
+    assert result.stdout.split() == [f"w{n}" for n in expected[: expected.index(expected[-1])]]
+    assert "prompt: 7 tokens" in result.stderr
+    assert "tokens/s" in result.stderr
+
+
+def test_command_quantises_once(folder):
+    first, second = (
+        command(folder, "w5", "--int4", "--raw", "--max-tokens", "4") for _ in range(2)
+    )
+    assert len(first.stdout.split()) == 4, first.stderr
+    assert first.stdout == second.stdout
+    assert "Kept in" in first.stderr
+    assert "Kept in" not in second.stderr
+    (kept,) = (folder.parent / "cache/models").iterdir()
+    narrow, full = (plain_run(load(f), TOKENS[:20])[0] for f in (kept / "model.onnx", LLAMA))
+    assert 0 < relative_error(narrow, full) < 0.3
+
+
+def test_command_reports_what_is_missing(folder):
+    for name, message in [("tokenizer.json", "cannot read"), ("model.onnx", "has no model.onnx")]:
+        (folder / name).unlink()
+        result = command(folder, "w5")
+        assert result.returncode == 2
+        assert message in result.stderr
+    assert "neither a folder" in command(folder / "absent", "w5").stderr
+
+
+def test_a_template_cannot_reach_into_python(folder):
+    (folder / "chat_template.jinja").write_text("{{ messages.__class__.__mro__ }}")
+    with pytest.raises(anybf16.Error, match="unsafe"):
+        Text(folder).chat("w5")
