@@ -1,5 +1,6 @@
 // The product with weights of 4 or 8 bits, which are widened in registers.
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "backends/cpu/element_kernels.hpp"
@@ -134,8 +135,8 @@ void multiply_strip(const QuantizedMatmul& work, std::int64_t index) {
   const std::int64_t column = index * strip;
   for (std::int64_t row = 0; row < out.shape(0);) {
     const int rows = out.shape(0) - row >= max_rows ? max_rows : 1;
-    rows == 1 ? multiply_tile<1>(tile, work.how.bits)
-              : multiply_tile<max_rows>(tile, work.how.bits);
+    const auto multiply = std::array{multiply_tile<1>, multiply_tile<max_rows>}[rows > 1];
+    multiply(tile, work.how.bits);
     for (int r = 0; r < rows; ++r, ++row, tile.a += tile.a_stride) {
       store_accumulators(tile.sums + r * strip,
                          work.bias ? work.bias.data<float>() + column : nullptr,

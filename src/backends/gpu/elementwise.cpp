@@ -60,7 +60,7 @@ void run_program(const primitive::Elementwise& work, bool with_tables) {
   Launch launch = gpu.is_cpu() ? Launch("elementwise_cpu", "in_loops", 16)
                                : Launch("elementwise", in_runs ? "in_runs" : "strided");
   launch.define("OUT", work.out.dtype()).define("OPERANDS", operands.size()).define("RUN", run);
-  launch.prepend(source.code);
+  launch.define("ONLY_LOOKS_UP", source.only_looks_up).prepend(source.code);
   for (const Tensor& operand : operands) launch.tensor(operand);
   for (const auto& extra : source.extras) {
     const Op* op = std::get_if<Op>(&extra);

@@ -52,7 +52,7 @@ class Step {
     if (from_ == DType::bf16 && op >= Op::add && op <= Op::divide)
       return format("ARITHMETIC({}_, {})", name_of(op), arguments);
     const DType variant = from_ == DType::bf16 && is_exact_unary(op) ? DType::f32 : from_;
-    const std::string call = format("{}_{}({})", name_of(op), function_suffix(variant), arguments);
+    std::string call = format("{}_{}({})", name_of(op), function_suffix(variant), arguments);
     if (to_ == DType::bf16) return format("high_half({})", call);
     if (to_ == DType::f64)
       return format("{}({})", is_sign_operation(op) ? "as_ulong" : "store_float64", call);
@@ -143,6 +143,8 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
     const Instruction& step = steps[slot];
     const std::string extra = format("extra{}", slot);
     const bool looked_up = with_tables && step.dtype == DType::bf16 && is_costly_unary(step.op);
+    only_looks_up =
+        looked_up && steps.size() == 2 && input_types.size() == 1 && steps[0].op == Op::input;
     if (looked_up || step.op == Op::constant || step.rounding == Rounding::stochastic) {
       const std::string_view type = looked_up ? "GLOBAL const ushort*" : "long";
       parameters += format(", {} {}", type, extra);

@@ -23,6 +23,7 @@ struct ProgramSource {
   /// The EXTRAS: each is a constant or a seed, or the function whose table is wanted.
   std::vector<std::variant<std::int64_t, Op>> extras;
   bool may_fault = false;
+  bool only_looks_up = false;  ///< The program is one table, and nothing else.
 };
 
 }  // namespace anybf16::gpu

@@ -14,6 +14,23 @@ KERNEL(GROUP) in_loops(PARAMETERS, ROW_PARAMETERS) {
   in##i += at[i] + first * step##i; \
   dense &= step##i == 1;
   INPUTS(FIND)
+#if ONLY_LOOKS_UP
+  // Without gathers, loads are the limit, so one of them fetches two indices. `volatile` keeps the
+  // compiler from collecting the results in a vector, lane by lane.
+  if (dense && count == RUN) {
+    typedef uint ALIGNED(2) Pair;
+    volatile GLOBAL ushort* results = out;
+#define FROM_PAIR(i, dtype) , (ushort)pair
+#pragma unroll 8
+    for (long e = 0; e < RUN; e += 2) {
+      uint pair = *(GLOBAL const Pair*)(in1 + e);
+      results[e] = COMPUTE(index, FROM_PAIR);
+      pair >>= 16;
+      results[e + 1] = COMPUTE(index, FROM_PAIR);
+    }
+    return;
+  }
+#endif
   if (dense) {
 #define FROM_MEMORY(i, dtype) , in##i[e]
     VECTOR_LOOP(e, count) out[e] = COMPUTE(index + e, FROM_MEMORY);
