@@ -4,6 +4,8 @@
 #include "backends/gpu/kernels/product.cl"
 
 #define COLUMNS (GROUP / BLOCKS * RUN)
+#define TERMS 8  // On a CPU, each pass over the chains adds this many.
+#define EACH_TERM _Pragma("unroll") for (int j = 0; j < TERMS; ++j)
 DECLARE_RUN(RightRun, RIGHT);
 
 // `in_runs` is whether each row of `b` is a whole number of aligned runs.
@@ -30,29 +32,36 @@ KERNEL(GROUP) rows(PARAMETERS, long in_runs) {
     const long end = column < n ? min(k, begin + CONTRACTION_BLOCK) : begin;
     ACC chains[RUN];
     EACH_COLUMN chains[e] = 0;
-#if LANES > 1
-    if (n_stride == 1) {
-      for (long i = begin; i < end; ++i) {
-        const ACC x = LOAD(LEFT)(a[i]);
-        VECTOR_LOOP(e, columns)
-        chains[e] = ON_ACC(multiply_add)(x, LOAD(RIGHT)(b[i * k_stride + e]), chains[e]);
-      }
-#else
+    long i = begin;
+#if LANES == 1
     if (in_runs) {
 #pragma unroll 8
-      for (long i = begin; i < end; ++i) {
+      for (; i < end; ++i) {
         const RightRun run = *(GLOBAL const RightRun*)(b + i * k_stride);
         EACH_COLUMN chains[e] =
             ON_ACC(multiply_add)(LOAD(LEFT)(a[i]), LOAD(RIGHT)(run.at[e]), chains[e]);
       }
+    }
+#elif JOIN(has_vectors_, RIGHT)
+    for (; n_stride == 1 && columns >= LANES && i + TERMS <= end; i += TERMS) {
+      float x[TERMS];
+      EACH_TERM x[j] = LOAD(LEFT)(a[i + j]);
+      long e = 0;
+      for (; e + LANES <= columns; e += LANES) {
+        Floats chain = load_lanes(chains + e);
+        EACH_TERM chain = fma((Floats)x[j], JOIN(widen_, RIGHT)(b + (i + j) * k_stride + e), chain);
+        store_lanes(chain, chains + e);
+      }
+      for (; e < columns; ++e) {
+        EACH_TERM chains[e] = fma(x[j], LOAD(RIGHT)(b[(i + j) * k_stride + e]), chains[e]);
+      }
+    }
 #endif
-    } else {
-      for (long i = begin; i < end; ++i) {
-        const ACC x = LOAD(LEFT)(a[i]);
-        EACH_COLUMN {
-          const ACC factor = LOAD(RIGHT)(b[i * k_stride + (e < columns ? e : 0) * n_stride]);
-          chains[e] = ON_ACC(multiply_add)(x, factor, chains[e]);
-        }
+    for (; i < end; ++i) {
+      const ACC x = LOAD(LEFT)(a[i]);
+      EACH_COLUMN {
+        const ACC factor = LOAD(RIGHT)(b[i * k_stride + (e < columns ? e : 0) * n_stride]);
+        chains[e] = ON_ACC(multiply_add)(x, factor, chains[e]);
       }
     }
     synchronize();
