@@ -217,13 +217,14 @@ def test_group_query_attention(new, held, lengths, how, is_packed):
     ("rule", "heads"),
     list(itertools.product(["linear", "gated", "delta", "gated_delta"], [(4, 2), (2, 2), (2, 4)])),
 )
-def test_linear_attention(rule, heads):
+@pytest.mark.parametrize("size", [70, 80])
+def test_linear_attention(rule, heads, size):
     queries, values = heads
     inputs = [
         f32(2, 5, queries * 8),
         f32(2, 5, min(heads) * 8) / 4,
-        f32(2, 5, values * 70),
-        f32(2, values, 8, 70),
+        f32(2, 5, values * size),
+        f32(2, values, 8, size),
     ]
     inputs += [
         -np.abs(f32(2, 5, values)) if "gated" in rule else None,

@@ -6,12 +6,15 @@ namespace anybf16::gpu {
 namespace {
 
 void quantized_matmul(const primitive::QuantizedMatmul& work) {
-  constexpr int rows = 4;
+  const Gpu& gpu = Gpu::current();
+  const int rows = work.out.shape(0) == 1 ? 1 : 4;
+  const int vectors = !gpu.is_cpu() ? 1 : rows == 1 || gpu.lanes() == 16 ? 4 : 2;
   constexpr auto strip = primitive::Quantization::strip_columns;
   const DType zero_type = work.zeros ? work.zeros.dtype() : DType::u8;
-  Launch launch("quantized", "quantized", strip);
+  Launch launch("quantized", "quantized", strip / (vectors * gpu.lanes()));
   launch.define("STRIP", strip)
       .define("ROWS", rows)
+      .define("VECTORS", vectors)
       .define("BITS", work.how.bits)
       .define("OUT", work.out.dtype());
   launch.define("SCALE", work.scales.dtype())
@@ -25,8 +28,11 @@ void quantized_matmul(const primitive::QuantizedMatmul& work) {
 
 void delta_rule(const primitive::DeltaRule& work) {
   const Dims& state = work.state.shape();
-  const std::int64_t count = state[0] * state[1] * state[3];
-  Launch launch("delta_rule", "delta_rule");
+  const int lanes = Gpu::current().lanes();
+  const int width = state[3] % lanes == 0 ? lanes : 1;
+  const std::int64_t count = state[0] * state[1] * state[3] / width;
+  Launch launch("delta_rule", "delta_rule", width > 1 ? 4 : 64);
+  launch.define("WIDTH", width);
   for (const Tensor* x :
        {&work.out, &work.state, &work.queries, &work.keys, &work.values, &work.gates, &work.beta})
     launch.tensor(*x);

@@ -1,4 +1,7 @@
-// Linear attention. An item takes one column of one head's state through the whole sequence.
+// Linear attention. An item takes WIDTH columns of one head's state through the whole sequence.
+#undef LANES
+#define LANES WIDTH
+#include "backends/gpu/kernels/vectors.cl"
 
 KERNEL(GROUP)
 delta_rule(TENSOR(float32, out), TENSOR(float32, state), TENSOR(float32, queries),
@@ -6,29 +9,35 @@ delta_rule(TENSOR(float32, out), TENSOR(float32, state), TENSOR(float32, queries
            TENSOR(float32, beta), long count, long steps, long heads, long rows, long columns,
            long queries_per_head, long gates_per_head) {
   if (global_id() >= count) return;
-  const long column = global_id() % columns;
-  const long head = global_id() / columns % heads;
-  const long item = global_id() / columns / heads;
+  const long column = global_id() * LANES % columns;
+  const long head = global_id() * LANES / columns % heads;
+  const long item = global_id() * LANES / columns / heads;
   state += state_start + (item * heads + head) * rows * columns + column;
 
   for (long step = 0; step < steps; ++step) {
     const long at = (item * steps + step) * heads + head;
     GLOBAL const f32* key = keys + keys_start + at * rows;
-    f32 recalled = 0;
+    GLOBAL const f32* gate = gates + gates_start + at * gates_per_head;
+    Floats recalled = 0;
     for (long i = 0; i < rows; ++i) {
-      state[i * columns] *=
-          gates[gates_start + at * gates_per_head + (gates_per_head == 1 ? 0 : i)];
-      recalled = fma(state[i * columns], key[i], recalled);
+      const Floats cells = load_lanes(state + i * columns) * gate[gates_per_head == 1 ? 0 : i];
+      store_lanes(cells, state + i * columns);
+      recalled = fma(cells, (Floats)key[i], recalled);
     }
-    f32 update = values[values_start + at * columns + column];
+    Floats update = load_lanes(values + values_start + at * columns + column);
     if (beta_start != ABSENT) update = beta[beta_start + at] * (update - recalled);
     for (long i = 0; i < rows; ++i)
-      state[i * columns] = canonical(fma(key[i], update, state[i * columns]));
+      store_lanes(fma((Floats)key[i], update, load_lanes(state + i * columns)),
+                  state + i * columns);
     for (long q = at * queries_per_head; q < (at + 1) * queries_per_head; ++q) {
-      f32 sum = 0;
+      Floats sum = 0;
       for (long i = 0; i < rows; ++i)
-        sum = fma(state[i * columns], queries[queries_start + q * rows + i], sum);
-      out[out_start + q * columns + column] = sum;
+        sum = fma(load_lanes(state + i * columns), (Floats)queries[queries_start + q * rows + i],
+                  sum);
+      store_lanes(sum, out + out_start + q * columns + column);
     }
+  }
+  for (long i = 0; i < rows; ++i) {
+    for (long e = 0; e < LANES; ++e) state[i * columns + e] = canonical(state[i * columns + e]);
   }
 }

@@ -1,54 +1,70 @@
-// The product with weights of BITS bits. An item takes ROWS rows of one column, so that
-// neighbouring items read neighbouring words. The dtypes are OUT, SCALE and ZERO.
+// The product with weights of BITS bits. A group takes ROWS rows of one strip, and an item VECTORS
+// vectors of its columns. The dtypes are OUT, SCALE and ZERO.
+#include "backends/gpu/kernels/vectors.cl"
+
+#define COLUMNS (VECTORS * LANES)
+#define MASK ((1 << BITS) - 1)
+#define EACH_ROW _Pragma("unroll") for (int r = 0; r < ROWS; ++r)
+#define EACH_VECTOR _Pragma("unroll") for (int v = 0; v < VECTORS; ++v)
 
 ANYBF16_LANE f32 zero_point(TENSOR(ZERO, zeros), long strip, long blocks, long block, long lane) {
   if (zeros_start == ABSENT) return 1 << (BITS - 1);
 #if PACKED_ZEROS
-  const long lines = (blocks * BITS + 7) / 8;
-  return zeros[zeros_start + (strip * lines + block * BITS / 8) * STRIP + lane] >>
-             (block * BITS % 8) &
-         ((1 << BITS) - 1);
+  const long line = strip * ((blocks * BITS + 7) / 8) + block * BITS / 8;
+  return zeros[zeros_start + line * STRIP + lane] >> (int)(block * BITS % 8) & MASK;
 #else
   return LOAD(ZERO)(zeros[zeros_start + (strip * blocks + block) * STRIP + lane]);
 #endif
 }
 
-KERNEL(STRIP)
+KERNEL(STRIP / COLUMNS)
 quantized(TENSOR(OUT, out), TENSOR(float32, a), TENSOR(uint8, weights), TENSOR(SCALE, scales),
           TENSOR(ZERO, zeros), TENSOR(float32, bias), long m, long n, long blocks,
           long block_size) {
   const long row_tiles = (m + ROWS - 1) / ROWS;
   const long first_row = group_id() % row_tiles * ROWS;
   const long strip = group_id() / row_tiles;
-  const long column = strip * STRIP + local_id();
-  if (column >= n) return;
+  const long lane = local_id() * COLUMNS;
+  const long column = strip * STRIP + lane;
   const long k = blocks * block_size;
-  GLOBAL const uint* words =
-      (GLOBAL const uint*)(weights + weights_start) + strip * (k * BITS / 32) * STRIP + local_id();
+  GLOBAL const int* words =
+      (GLOBAL const int*)(weights + weights_start) + strip * (k * BITS / 32) * STRIP + lane;
 
-#define EACH_ROW _Pragma("unroll") for (int r = 0; r < ROWS; ++r)
-  f32 totals[ROWS];
-  EACH_ROW totals[r] = 0;
+  Floats totals[ROWS][VECTORS];
+  EACH_ROW EACH_VECTOR totals[r][v] = 0;
   for (long block = 0; block < blocks; ++block) {
-    const f32 zero = zero_point(zeros, zeros_start, strip, blocks, block, local_id());
-    f32 chains[ROWS];
-    EACH_ROW chains[r] = 0;
+    f32 zero[COLUMNS];
+    f32 scale[COLUMNS];
+    for (int e = 0; e < COLUMNS; ++e) {
+      zero[e] = zero_point(zeros, zeros_start, strip, blocks, block, lane + e);
+      scale[e] = LOAD(SCALE)(scales[scales_start + (strip * blocks + block) * STRIP + lane + e]);
+    }
+    Floats chains[ROWS][VECTORS];
+    EACH_ROW EACH_VECTOR chains[r][v] = 0;
     for (long term = block * block_size; term < (block + 1) * block_size;
          term += 32 / BITS, words += STRIP) {
-      const uint word = *words;
 #pragma unroll
       for (int i = 0; i < 32 / BITS; ++i) {
-        const f32 weight = (f32)(word >> (i * BITS) & ((1 << BITS) - 1)) - zero;
-        EACH_ROW chains[r] =
-            fma(a[a_start + min(first_row + r, m - 1) * k + term + i], weight, chains[r]);
+        EACH_VECTOR {
+          const Words q = load_lanes(words + v * LANES) >> (i * BITS) & MASK;
+          const Floats weight = to_floats(q) - load_lanes(zero + v * LANES);
+          EACH_ROW {
+            const Floats x = a[a_start + min(first_row + r, m - 1) * k + term + i];
+            chains[r][v] = fma(x, weight, chains[r][v]);
+          }
+        }
       }
     }
-    const f32 scale =
-        LOAD(SCALE)(scales[scales_start + (strip * blocks + block) * STRIP + local_id()]);
-    EACH_ROW totals[r] = fma(chains[r], scale, totals[r]);
+    EACH_ROW EACH_VECTOR {
+      totals[r][v] = fma(chains[r][v], load_lanes(scale + v * LANES), totals[r][v]);
+    }
   }
   EACH_ROW {
-    const f32 total = bias_start == ABSENT ? totals[r] : totals[r] + bias[bias_start + column];
-    if (first_row + r < m) out[out_start + (first_row + r) * n + column] = STORE(OUT)(total);
+    f32 sums[COLUMNS];
+    EACH_VECTOR store_lanes(totals[r][v], sums + v * LANES);
+    for (long e = 0; e < COLUMNS && column + e < n && first_row + r < m; ++e) {
+      const f32 total = bias_start == ABSENT ? sums[e] : sums[e] + bias[bias_start + column + e];
+      out[out_start + (first_row + r) * n + column + e] = STORE(OUT)(total);
+    }
   }
 }
