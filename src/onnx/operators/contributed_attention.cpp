@@ -86,8 +86,8 @@ void multi_head_attention(Builder& n) {
     ops::AttentionOptions options = fixed;
     if (causal) options.causal_offset = in[6] ? in[6].shape(2) : 0;
     if (in[6] && in[7]) {
-      keys = appended(in.take(6), keys);
-      values = appended(in.take(7), values);
+      keys = appended(in[6], keys);
+      values = appended(in[7], values);
     }
     options.mask = in[5];
     if (const Tensor& padding = in[4]) {
@@ -110,7 +110,7 @@ Tensor updated_cache(Tensor past, const Tensor& x, const std::vector<std::int64_
                      std::int64_t length) {
   if (!past) past = x.slice(2, 0, 0);
   const std::int64_t held = past.shape(2);
-  if (std::ranges::count(starts, held) == std::ssize(starts)) return appended(std::move(past), x);
+  if (std::ranges::count(starts, held) == std::ssize(starts)) return appended(past, x);
   require(past.dtype() == x.dtype() && past.slice(2, 0, 0).shape() == x.slice(2, 0, 0).shape(),
           "the cache {} does not suit {}", past, x);
   Tensor cache = ops::writable(
