@@ -7,7 +7,7 @@ import sys
 import anybf16
 import numpy as np
 import pytest
-from support import DEVICE, ROOT, assert_same_bits, relative_error
+from support import BF16, DEVICE, ROOT, assert_same_bits, relative_error
 
 torch = pytest.importorskip("torch")
 tf = pytest.importorskip("transformers")
@@ -25,13 +25,13 @@ def load(path):
 
 
 def compare(name, ours, model, run):
-    """`run` gives the result of a PyTorch model in a type. Returns the f32 reference."""
+    """`run` gives the result of a PyTorch model in a type. Returns f32's, and bf16's error."""
     theirs = run(model, torch.bfloat16).float().numpy()
     reference = run(copy.deepcopy(model).float(), torch.float32).numpy()
     our_error, their_error = (relative_error(x, reference) for x in (ours, theirs))
     print(f"\n{name}: relative L2 error {our_error:.3g}, PyTorch's in bf16 {their_error:.3g}")
     assert our_error <= 2 * their_error
-    return reference
+    return reference, their_error
 
 
 def check_language_model(name, model, path, tokens):
@@ -42,12 +42,25 @@ def check_language_model(name, model, path, tokens):
     return compare(name, logits, model, lambda m, _: m(torch.tensor([tokens])).logits[0])
 
 
-def check_int4(name, path, tokens, reference):
+def dequantized(weight):
+    def unpack(pairs):
+        return np.stack([pairs & 15, pairs >> 4], -1).reshape(*pairs.shape[:-1], -1)
+
+    levels, scales, zeros = quantize.quantize_rows(weight.numpy().astype(BF16))
+    offsets = unpack(levels).astype(np.float32) - unpack(zeros)[:, : scales.shape[1], None]
+    return torch.tensor(offsets * scales.astype(np.float32)[..., None]).reshape(weight.shape)
+
+
+def check_int4(name, model, path, tokens, reference, their_error):
+    """Against `model` in f32 with the same quantised weights, which changes it."""
     logits = anybf16.Decoder(load(path)).feed(tokens, all_logits=True)
-    error = relative_error(logits, reference)
+    for module in model.float().modules():
+        if isinstance(module, torch.nn.Linear):
+            module.weight = torch.nn.Parameter(dequantized(module.weight.data))
+    error = relative_error(logits, model(torch.tensor([tokens])).logits[0].numpy())
     agreement = np.mean(logits.astype(np.float32).argmax(1) == reference.argmax(1))
-    print(f"{name}, INT4: error {error:.3g}, the same likeliest token {agreement:.0%}")
-    assert error < 0.7  # Unrelated logits give 1.4.
+    print(f"\n{name}, INT4: error {error:.3g}; {agreement:.0%} of likeliest tokens are unchanged")
+    assert error <= 2 * their_error
 
 
 def test_smollm2_logits():
@@ -55,7 +68,7 @@ def test_smollm2_logits():
     tokens = text.Text(found.folder).encode(" ".join(PROSE.split()))[:200]
     model = export.load_checkpoint(found.folder)
     reference = check_language_model("SmolLM2", model, found.onnx, tokens)
-    check_int4("SmolLM2", files.prepare(SMOLLM2, int4=True).onnx, tokens, reference)
+    check_int4("SmolLM2", model, files.prepare(SMOLLM2, int4=True).onnx, tokens, *reference)
 
 
 def test_smollm2_template_is_that_of_transformers():
@@ -109,6 +122,9 @@ RANDOM = {
     "qwen2": lambda: tiny(tf.Qwen2Config),
     "qwen3": lambda: tiny(tf.Qwen3Config),
     "mistral": lambda: tiny(tf.MistralConfig, sliding_window=9),
+    "gpt2": lambda: tf.GPT2LMHeadModel(
+        tf.GPT2Config(vocab_size=256, n_embd=64, n_layer=2, n_head=4)
+    ),
 }
 
 
@@ -121,7 +137,7 @@ def test_random_weights(name, tmp_path):
     export.export(model, tmp_path / "model.onnx")
     reference = check_language_model(name, model, tmp_path / "model.onnx", tokens)
     quantize.quantize(tmp_path / "model.onnx", tmp_path / "int4.onnx")
-    check_int4(name, tmp_path / "int4.onnx", tokens, reference)
+    check_int4(name, model, tmp_path / "int4.onnx", tokens, *reference)
 
 
 def minilm():

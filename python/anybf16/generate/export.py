@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import onnxscript.optimizer
 import torch
 import transformers
 from torch.onnx.ops import symbolic, symbolic_multi_out
@@ -125,7 +126,8 @@ def _gated_delta_net(caches: dict[str, Any], net: Any, hidden_states: Any, **_: 
         dtypes=[x.dtype] * 2,
         shapes=[mixed.shape, caches[conv].shape],
     )
-    q, k, v = mixed.transpose(1, 2).float().split([net.key_dim, net.key_dim, net.value_dim], -1)
+    mixed, width = mixed.transpose(1, 2).float(), net.key_dim
+    q, k, v = mixed[..., :width], mixed[..., width : 2 * width], mixed[..., 2 * width :]
 
     def unit_heads(y: Any) -> Any:
         """Of length 1, and one for each value head, since the operator shares only query heads."""
@@ -206,6 +208,10 @@ def export(model: Any, target: Path) -> None:
         raise Error(f"cannot export this {model.config.model_type} model: {cause}") from error
 
     graph = program.model.graph
+    if any(node.op_type == "SplitToSequence" for node in graph):
+        # Turns those into Split, which needs no sequence type.
+        onnxscript.optimizer.fold_constants(program.model)
+        onnxscript.optimizer.remove_unused_nodes(program.model)
     for node in graph:
         node.metadata_props.clear()  # Stack traces, which outweigh the nodes.
         for value in node.outputs:
