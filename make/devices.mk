@@ -4,7 +4,7 @@ DEVICE ?= cuda:0
 ON_INTEL := OCL_ICD_VENDORS=$(ENV)/etc/OpenCL/vendors/intel-ocl-cpu.icd DEVICE=opencl:0
 ON_POCL := OCL_ICD_VENDORS=$(CURDIR)/.conda-pocl/etc/OpenCL/vendors DEVICE=opencl:0
 DEVICE_TESTS := $(addprefix tests/python/test_,$(addsuffix .py,\
-  models onnx_nodes products arrays graphs numeric_faults loading language_operators))
+  models onnx_nodes products arrays graphs numeric_faults loading language_operators generate))
 
 .PHONY: test-device test-opencl
 

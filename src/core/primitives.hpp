@@ -66,7 +66,8 @@ struct Places {
   Dims steps;
 };
 
-/// out[p] = places[p].
+/// out[p] = places[p]. The table may be a transposed packed matrix, of which contiguous indices
+/// choose whole rows.
 struct Gather {
   const Places& places;
   const Tensor& out;
@@ -137,7 +138,7 @@ struct Matmul {
 };
 
 /// Sets `packed` to the constant bf16 [batch, k, n] `weights` in the form that this back end
-/// multiplies by fastest. Only Matmul and Conv can read it.
+/// multiplies by fastest. Only Matmul, Conv and Gather can read it.
 struct PackWeights {
   const Tensor& weights;
   Tensor& packed;

@@ -67,6 +67,8 @@ using Function = std::function<Tensor(const Call&)>;
 struct Packing {
   std::string form;  ///< Nodes with the same form share one packed copy.
   std::function<Tensor(const Tensor&)> pack;
+  /// The node only gathers rows of its input 0, which may then be a transposed packed matrix.
+  bool looks_up_rows = false;
 };
 
 /// What errors call a node.

@@ -1,25 +1,60 @@
+#include <algorithm>
+#include <functional>
 #include <map>
 
 #include "core/check.hpp"
 #include "graph/passes.hpp"
 
 namespace anybf16::graph {
+namespace {
+
+bool is_transpose(const Tensor& x, const Tensor& y) {
+  return x && x.rank() == 2 && y.rank() == 2 && x.buffer() == y.buffer() &&
+         x.offset() == y.offset() && x.dtype() == y.dtype() &&
+         x.shape() == Dims{y.shape(1), y.shape(0)} && x.strides() == Dims{y.stride(1), y.stride(0)};
+}
+
+/// The largest weights first: each is in memory twice for a moment, and little else is there yet.
+std::vector<Node*> nodes_to_pack(Graph& graph) {
+  const auto weights = [&](const Node* node) -> const Tensor& {
+    return graph.values[node->inputs[1]].constant;
+  };
+  std::vector<Node*> nodes;
+  for (Node& node : graph.nodes) {
+    if (node.packing.pack && weights(&node)) nodes.push_back(&node);
+  }
+  std::ranges::stable_sort(nodes, std::greater(), [&](Node* node) { return weights(node).size(); });
+  return nodes;
+}
+
+}  // namespace
 
 void pack_weights(Graph& graph) {
   std::vector<int> uses = graph.count_uses();
-  std::map<std::pair<ValueId, std::string>, ValueId> packed;
+  const auto replace = [&](ValueId& input, ValueId with) {
+    if (--uses[input] == 0) graph.values[input].constant = {};
+    input = with;
+  };
+  std::vector<ValueId*> tables;
   for (Node& node : graph.nodes) {
-    if (!node.packing.pack || !graph.values[node.inputs[1]].constant) continue;
-    const ValueId weights = node.inputs[1];
-    const auto [entry, is_new] = packed.try_emplace({weights, node.packing.form});
+    if (node.packing.looks_up_rows) tables.push_back(node.inputs.data());
+  }
+
+  std::map<std::pair<ValueId, std::string>, ValueId> copies;
+  for (Node* node : nodes_to_pack(graph)) {
+    const auto [entry, is_new] = copies.try_emplace({node->inputs[1], node->packing.form});
     if (is_new) {
-      entry->second = graph.add_constant(
-          with_context([&] { return node_label(node.op, node.name); },
-                       [&] { return node.packing.pack(graph.values[weights].constant); }));
+      const Tensor weights = graph.values[node->inputs[1]].constant;
+      const Tensor packed = with_context([&] { return node_label(node->op, node->name); },
+                                         [&] { return node->packing.pack(weights); });
+      entry->second = graph.add_constant(packed);
+      // An embedding that is also the output matrix is kept once.
+      for (ValueId* table : tables) {
+        if (packed.buffer()->packed() && is_transpose(graph.values[*table].constant, weights))
+          replace(*table, graph.add_constant(packed.move_axis(0, 1)));
+      }
     }
-    node.inputs[1] = entry->second;
-    // One at a time, so that the weights are never all in memory twice.
-    if (--uses[weights] == 0) graph.values[weights].constant = {};
+    replace(node->inputs[1], entry->second);
   }
 }
 

@@ -1,5 +1,6 @@
 """What graphs mean: each node rounds, and no pass changes a bit. `run` compares with no passes."""
 
+import anybf16
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
@@ -289,3 +290,25 @@ def test_subgraphs_see_outer_values_and_only_the_taken_branch_runs():
     last, steps = run(model, x=np.array([1, 2], BF16), n=np.array(3), good=np.array(True))
     assert wide(last).tolist() == [4, 8]
     assert wide(steps).tolist() == [[1, 2], [2, 4], [3, 6]]
+
+
+@pytest.mark.parametrize(("rows", "size"), [(2, 1), (33, 7), (1000, 300)])
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (2, 40)])
+def test_an_embedding_that_is_also_the_output_matrix(rows, size, shape):
+    rng = np.random.default_rng(rows)
+    table = normal(rng, rows, size)
+    model = parse(
+        """g (int64[] tokens, bfloat16[1, k] x) => (embedded, logits) {
+            embedded = Gather(table, tokens)
+            weights = Transpose(table)
+            logits = MatMul(x, weights)
+        }""",
+        table=table,
+    )
+    tokens = np.asarray(rng.integers(-rows, rows, shape)).T
+    x = normal(rng, 1, size)
+    embedded, logits = run(model, tokens=tokens, x=x)
+    assert_same_bits(embedded, table[tokens, ...])
+    assert_rounded_once(logits, wide(x) @ wide(table).T)
+    with pytest.raises(anybf16.Error, match=f"index {rows}"):
+        run(model, tokens=np.array([rows]), x=x)

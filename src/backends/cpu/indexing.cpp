@@ -6,6 +6,7 @@
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/loop.hpp"
+#include "backends/cpu/packed_weights.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/element.hpp"
 
@@ -92,6 +93,23 @@ void gather(const primitive::Gather& work) {
   });
 }
 
+bool has_packed_table(const primitive::Gather& work) {
+  return work.places.table.buffer()->packed();
+}
+
+void gather_packed(const primitive::Gather& work) {
+  const PackedWeights& weights = *PackedWeights::of(work.places.table);
+  const std::int64_t k = work.out.shape(-1);
+  parallel_for(work.out.size() / k, static_cast<double>(work.out.size()),
+               [&](std::int64_t i, std::int64_t end) {
+                 for (; i < end; ++i) {
+                   const std::byte* index = work.places.indices.data() + i * size_of(DType::i64);
+                   weights.unpack_column(displacement(work.places, index), k,
+                                         work.out.data<std::uint16_t>() + i * k);
+                 }
+               });
+}
+
 void scatter(const primitive::Scatter& work) {
   const DType dtype = work.updates.dtype();
   const ElementKernel combine =
@@ -105,6 +123,8 @@ void scatter(const primitive::Scatter& work) {
 
 void add_indexing_kernels(Backend& backend) {
   backend.add<primitive::Gather>({"gather.rows", "copies whole rows where it can", gather});
+  backend.add<primitive::Gather>({"gather.packed", "the table is also a product's weights",
+                                  gather_packed, 1, has_packed_table});
   backend.add<primitive::Scatter>(
       {"scatter.ordered", "updates may share a place, so one thread applies them", scatter});
 }

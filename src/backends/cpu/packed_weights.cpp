@@ -33,6 +33,12 @@ Panels PackedWeights::panels(std::int64_t matrix, std::int64_t k, std::int64_t c
   return {words_.data<std::uint32_t>() + panel * stride_ + k / 2 * panel_columns, stride_};
 }
 
+void PackedWeights::unpack_column(std::int64_t column, std::int64_t k, std::uint16_t* to) const {
+  const std::uint32_t* words = panels(0, 0, column).words + column % panel_columns;
+  for (std::int64_t i = 0; i < k; ++i)
+    to[i] = static_cast<std::uint16_t>(words[i / 2 * panel_columns] >> (i % 2 == 0 ? 16 : 0));
+}
+
 int PackedWeights::least_exponent(std::int64_t matrix, std::int64_t column,
                                   std::int64_t columns) const {
   const auto first = least_exponents_.begin() + matrix * strips_ + column / column_multiple;

@@ -27,6 +27,9 @@ class PackedWeights final : public Buffer {
   /// The panels of one matrix, from an even `k` and a multiple of `column_multiple` on.
   Panels panels(std::int64_t matrix, std::int64_t k, std::int64_t column) const;
 
+  /// The `k` weights of one column of the first matrix.
+  void unpack_column(std::int64_t column, std::int64_t k, std::uint16_t* to) const;
+
   int least_exponent(std::int64_t matrix, std::int64_t column, std::int64_t columns) const;
 
  private:

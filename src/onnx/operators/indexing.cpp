@@ -11,7 +11,9 @@ namespace anybf16::onnx_import {
 namespace {
 
 void gather(Builder& n) {
-  n.compute([axis = n.integer("axis")](const Call& in) { return ops::gather(in[0], in[1], axis); });
+  const std::int64_t axis = n.integer("axis");
+  const auto function = [axis](const Call& in) { return ops::gather(in[0], in[1], axis); };
+  n.set_output(n.call(n.inputs(), n.dtype(), function, {"", {}, axis == 0}));
 }
 
 void gather_elements(Builder& n) {
