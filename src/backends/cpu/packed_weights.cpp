@@ -1,18 +1,39 @@
 #include "backends/cpu/packed_weights.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "backends/cpu/threads.hpp"
+#include "core/host_memory.hpp"
 #include "core/shapes.hpp"
 
 namespace anybf16::cpu {
 
+namespace {
+
 constexpr std::int64_t panels_per_strip = column_multiple / panel_columns;
+
+/// Matrices that are too small for huge pages of their own share a slab of them, to spare the TLB.
+Tensor allocate_words(std::int64_t count) {
+  constexpr std::int64_t slab_words = 4 << 20;
+  if (count < slab_words / 256 || count > slab_words / 4) return Tensor::empty(DType::u32, {count});
+  thread_local std::weak_ptr<HostBuffer> current;
+  thread_local std::int64_t used = 0;
+  std::shared_ptr<HostBuffer> slab = current.lock();
+  if (!slab || used + count > slab_words) {
+    current = slab = std::make_shared<HostBuffer>(slab_words * 4);
+    used = 0;
+  }
+  used += count;
+  return Tensor(slab, DType::u32, {slab_words}).slice(0, used - count, count);
+}
+
+}  // namespace
 
 PackedWeights::PackedWeights(const Tensor& weights)
     : strips_(ceil_div(weights.shape(2), column_multiple)),
       stride_(panel_stride(ceil_div(weights.shape(1), 2))),
-      words_(Tensor::empty(DType::u32, {weights.shape(0), strips_, panels_per_strip, stride_})),
+      words_(allocate_words(element_count({weights.shape(0), strips_, panels_per_strip, stride_}))),
       least_exponents_(weights.shape(0) * strips_) {
   packed_ = true;
   const auto body = [&](std::int64_t strip, std::int64_t end) {

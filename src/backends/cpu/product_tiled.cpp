@@ -54,6 +54,12 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
         p.packed == nullptr && p.right_n_stride == 1 ? contraction_block : 32 * contraction_block;
   terms = std::min(p.k, even_part(p.k, terms, contraction_block));
 
+  // One tile of rows reads packed weights once, so only an equal share for each thread matters.
+  if (p.m <= tile_rows && p.packed != nullptr && p.count == 1) {
+    const std::int64_t tasks = round_up(ceil_div(p.n, 1024), threads);
+    return {tile_rows, round_up(ceil_div(p.n, tasks), column_multiple), terms};
+  }
+
   const std::int64_t fitting = right_block_bytes() / (terms * right_size);
   std::int64_t columns = std::clamp<std::int64_t>(fitting / 128 * 128, 128, 1024);
   if (stays_unpacked(p)) {
