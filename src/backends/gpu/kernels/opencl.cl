@@ -3,8 +3,8 @@
 
 #if LANES > 1
 // On a CPU the kernels make their own vectors. The hint keeps its compiler from making vectors of
-// items as well.
-#define HINT __attribute__((vec_type_hint(float16)))
+// items as well, and from splitting those of 512 bits.
+#define HINT __attribute__((vec_type_hint(float16), min_vector_width(32 * LANES)))
 #else
 #define HINT
 #endif
