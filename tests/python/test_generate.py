@@ -103,6 +103,27 @@ def test_a_cache_that_is_joined_twice_keeps_both_results():
     assert decoder.feed([1, 2, 3]).tolist() == [[1, 2, 3, 1, 2, -3]]
 
 
+def test_group_query_attention_with_lengths_from_the_mask():
+    table = np.random.default_rng(1).standard_normal((256, 32), np.float32)
+    model = parse("""g (int64[1,s] input_ids, int64[1,t] attention_mask, float[1,1,n,8] "past.0.key", float[1,1,n,8] "past.0.value")
+        => (float[1,s,16] logits, float[1,1,t,8] "present.0.key", float[1,1,t,8] "present.0.value") {
+        packed = Gather(table, input_ids)
+        count = ReduceSum<keepdims = 0>(attention_mask, last)
+        total = Cast<to = 6>(count)
+        seqlens = Sub(total, one)
+        logits, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+            packed, "", "", "past.0.key", "past.0.value", seqlens, total)
+    }""", table=table, last=[1], one=np.int32(1))  # fmt: skip
+    decoder = anybf16.Decoder(session(model))
+    parts = [TOKENS[:7], *([token] for token in TOKENS[7:100]), TOKENS[100:]]
+    logits = np.concatenate([decoder.feed(part, all_logits=True) for part in parts])
+
+    *queries, keys, values = np.split(table[TOKENS].astype(np.float64), 4, axis=1)
+    weights = [np.tril(np.exp(head @ keys.T / np.sqrt(8))) for head in queries]
+    expected = np.hstack([w @ values / w.sum(1, keepdims=True) for w in weights])
+    np.testing.assert_allclose(logits, expected, atol=1e-5)
+
+
 def test_greedy_text_streams_stops_and_continues():
     model = load(LLAMA)
     expected = greedy(model, TOKENS[:5], 12)
