@@ -1,5 +1,7 @@
 """Model files, good and bad, and the checks on what is fed to them."""
 
+import resource
+
 import anybf16
 import numpy as np
 import pytest
@@ -203,3 +205,32 @@ def test_the_back_end_runs_single_nodes():
     assert outputs["c"] == 15
     assert anybf16.backend.supports_device("CPU")
     assert not anybf16.backend.supports_device("TPU")
+
+
+def test_external_data_over_4_gb_is_mapped(tmp_path):
+    rows, size = 2**21 + 1, 1024
+    last_row = np.arange(size).astype(BF16)
+    with (tmp_path / "weights").open("wb") as file:  # Sparse, but for its end.
+        file.seek((rows - 1) * size * 2)
+        file.write(last_row.tobytes() * 3)
+    model = parse("""g (int64[2] i) => (found, product) {
+        found = Gather(table, i)
+        product = MatMul(found, matrix)
+    }""")
+    for name, dims, offset in [("table", [rows, size], 0), ("matrix", [size, 2], rows * size * 2)]:
+        tensor = model.graph.initializer.add(
+            name=name, dims=dims, data_type=onnx.TensorProto.BFLOAT16
+        )
+        tensor.data_location = onnx.TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="weights")
+        tensor.external_data.add(key="offset", value=str(offset))
+        tensor.external_data.add(key="length", value=str(dims[0] * dims[1] * 2))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    found, product = anybf16.InferenceSession(tmp_path / "model.onnx").run(
+        None, {"i": np.array([0, rows - 1])}
+    )
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2**19  # KiB.
+    assert_same_bits(found, np.stack([np.zeros_like(last_row), last_row]))
+    assert_rounded_once(product, wide(found) @ wide(np.tile(last_row, 2)).reshape(size, 2))
