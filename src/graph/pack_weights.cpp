@@ -4,6 +4,7 @@
 
 #include "core/check.hpp"
 #include "graph/passes.hpp"
+#include "ops/matmul.hpp"
 
 namespace anybf16::graph {
 namespace {
@@ -50,7 +51,7 @@ void pack_weights(Graph& graph) {
       entry->second = graph.add_constant(packed);
       // An embedding that is also the output matrix is kept once.
       for (ValueId* table : tables) {
-        if (packed.buffer()->packed() && is_transpose(graph.values[*table].constant, weights))
+        if (ops::is_packed(packed) && is_transpose(graph.values[*table].constant, weights))
           replace(*table, graph.add_constant(packed.move_axis(0, 1)));
       }
     }

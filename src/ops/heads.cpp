@@ -1,5 +1,7 @@
 #include "ops/heads.hpp"
 
+#include <array>
+
 #include "ops/elementwise.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
@@ -18,6 +20,10 @@ Tensor flatten_heads(const Tensor& x) {
 
 Tensor join_heads(const Tensor& x, const Tensor& original) {
   return original.rank() == 3 ? flatten_heads(x) : x;
+}
+
+Tensor after_past(const Tensor& past, const Tensor& x) {
+  return past ? concat(std::array{&past, &x}, 2) : x;
 }
 
 Tensor rotate(const Tensor& x, const Tensor& cosines, const Tensor& sines, const Tensor& positions,

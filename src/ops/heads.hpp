@@ -13,6 +13,9 @@ Tensor split_heads(const Tensor& x, std::int64_t heads);
 /// [batch, heads, sequence, size] as [batch, sequence, heads * size].
 Tensor flatten_heads(const Tensor& x);
 
+/// The keys or values `x`, after those of `past`, which may be no tensor.
+Tensor after_past(const Tensor& past, const Tensor& x);
+
 /// The reverse of `split_heads`, if `original` had three axes.
 Tensor join_heads(const Tensor& x, const Tensor& original);
 

@@ -6,6 +6,7 @@
 #include "ops/devices.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
+#include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::ops {
@@ -82,7 +83,7 @@ Tensor write(Tensor x, const Tensor& updates, std::optional<Op> combine, const F
 
 Tensor gather(const Tensor& x, const Tensor& indices, std::int64_t axis) {
   const int a = x.resolve(axis);
-  if (x.buffer()->packed()) return read(slices(x, a, 1, contiguous(as_indices(indices)), 0, 0));
+  if (is_packed(x)) return read(slices(x, a, 1, contiguous(as_indices(indices)), 0, 0));
   if (indices.rank() == 0 && indices.is_on_host()) return x.at(a, to_int(indices));
   return read(slices(x, a, 1, as_indices(indices), 0, 0));
 }

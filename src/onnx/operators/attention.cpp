@@ -1,5 +1,4 @@
 // Attention, and the rotary embedding of its queries and keys.
-#include <array>
 #include <limits>
 
 #include "onnx/operators.hpp"
@@ -11,12 +10,9 @@
 namespace anybf16::onnx_import {
 namespace {
 
+using ops::after_past;
 using ops::join_heads;
 using ops::split_heads;
-
-Tensor after_past(const Tensor& past, const Tensor& x) {
-  return past ? ops::concat(std::array{&past, &x}, 2) : x;
-}
 
 /// A mask that stops short hides the keys past its end.
 Tensor extend_mask(const Tensor& mask, std::int64_t keys) {

@@ -23,10 +23,6 @@ ops::AttentionOptions options_of(const Builder& n) {
   return options;
 }
 
-Tensor appended(const Tensor& past, const Tensor& x) {
-  return ops::concat(std::array{&past, &x}, 2);
-}
-
 /// [items, length]: each of `starts`, and the positions after it.
 Tensor positions_from(const Tensor& starts, std::int64_t length) {
   return ops::map([](Expr start, Expr i) { return cast(start, DType::i64) + i; },
@@ -86,8 +82,8 @@ void multi_head_attention(Builder& n) {
     ops::AttentionOptions options = fixed;
     if (causal) options.causal_offset = in[6] ? in[6].shape(2) : 0;
     if (in[6] && in[7]) {
-      keys = appended(in[6], keys);
-      values = appended(in[7], values);
+      keys = ops::after_past(in[6], keys);
+      values = ops::after_past(in[7], values);
     }
     options.mask = in[5];
     if (const Tensor& padding = in[4]) {
@@ -110,7 +106,7 @@ Tensor updated_cache(Tensor past, const Tensor& x, const std::vector<std::int64_
                      std::int64_t length) {
   if (!past) past = x.slice(2, 0, 0);
   const std::int64_t held = past.shape(2);
-  if (std::ranges::count(starts, held) == std::ssize(starts)) return appended(past, x);
+  if (std::ranges::count(starts, held) == std::ssize(starts)) return ops::after_past(past, x);
   require(past.dtype() == x.dtype() && past.slice(2, 0, 0).shape() == x.slice(2, 0, 0).shape(),
           "the cache {} does not suit {}", past, x);
   Tensor cache = ops::writable(
