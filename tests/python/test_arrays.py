@@ -191,16 +191,21 @@ def test_unaligned_and_byte_swapped_arrays_are_read():
 
 
 @pytest.mark.skipif(DEVICE != "cpu", reason="another device's result arrives all at once")
+def samples_during_calls():
+    """On a busy machine this thread may get no turn during one call, so there are many."""
+    for _ in range(100):
+        out = np.zeros(20_000_000, BF16)
+        ones = np.broadcast_to(np.ones((), BF16), out.shape)
+        worker = threading.Thread(target=anybf16.pow, args=(ones, 2, out))
+        worker.start()
+        seen = set()
+        while worker.is_alive():
+            seen.add(tuple(wide(out[:: len(out) // 16]).tolist()))
+        yield from seen
+
+
 def test_other_threads_run_during_a_call():
-    x = np.ones((1000, 1000), BF16)
-    out = np.zeros(20_000_000, BF16)
-    worker = threading.Thread(
-        target=anybf16.pow, args=(np.broadcast_to(x[0, 0], out.shape), 2, out)
-    )
-    worker.start()
-    seen = set()
-    while worker.is_alive():
-        seen.add(tuple(wide(out[:: len(out) // 16]).tolist()))
+    seen = samples_during_calls()
     # Only without the GIL can this thread see a result that is partly written.
     assert any(0 < sum(sample) < 16 for sample in seen)
 
