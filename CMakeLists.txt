@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.28)
+if(SKBUILD)
+  include(cmake/pip.cmake)
+endif()
 project(anybf16 VERSION 0.1.0 LANGUAGES CXX)
 
 option(ANYBF16_RUNTIME "Build the runtime library and the anybf16 tool" ON)
@@ -17,17 +20,28 @@ set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
 set(CMAKE_INSTALL_MESSAGE LAZY)
 include(GNUInstallDirs)
 include(cmake/layers.cmake)
+include(cmake/package.cmake)
 
 # A fused a * b + c rounds differently, so every FMA is written out.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition -Wall -Wextra)
 
 add_library(anybf16_headers INTERFACE)
-target_include_directories(anybf16_headers INTERFACE "${PROJECT_SOURCE_DIR}/include")
-install(DIRECTORY include/anybf16 TYPE INCLUDE)
+target_include_directories(anybf16_headers INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_compile_features(anybf16_headers INTERFACE cxx_std_20)
+install(DIRECTORY include/anybf16 TYPE INCLUDE COMPONENT bfloat16)
+anybf16_install_component(bfloat16 anybf16_headers)
+
+# Our compiler is newer than most systems' C++ library, and a process can load only one of those. So
+# what we need of it is linked in, and hidden.
+add_library(anybf16_own_libstdcxx INTERFACE)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_options(anybf16_own_libstdcxx INTERFACE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+endif()
 
 find_package(fmt REQUIRED)
 find_package(hwy 1.4 REQUIRED)
-find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
 
 add_library(anybf16_highway INTERFACE)
 target_link_libraries(anybf16_highway INTERFACE hwy::hwy)

@@ -22,7 +22,7 @@ cli: .conda/.base ## Build only the anybf16 tool
 build: .conda/.dev ## Build the tools, the Python package and the tests
 	$(call build_preset,dev)
 
-test: build $(TEST_PREREQUISITES) ## Run the C++ and the Python tests
+test: build dist test-torch $(TEST_PREREQUISITES) ## Run the C++ and the Python tests
 	ctest --preset dev --parallel $$(getconf _NPROCESSORS_ONLN)
 	python -m pytest
 

@@ -7,9 +7,11 @@ dependencies:
   - pip
   - numpy >=2
   - ml_dtypes
-  - dlpack >=1.3
   - nanobind
   - scikit-build-core
+  - python-build
+  - auditwheel
+  - patchelf
   - gtest
   - pytest
   - clang-tools 22.*

@@ -8,10 +8,10 @@ dependencies:
   - ninja
   - ccache
   - cli11
+  - dlpack >=1.3
   - fmt
   - libhwy 1.4.*
   - libonnx 1.22.*
   - mpfr
   - nlohmann_json
   - opencl-headers
-  - tbb-devel

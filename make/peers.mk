@@ -19,7 +19,6 @@ test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and S
 	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/default --seed $(SEED) --size $(SIZE)
 	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/opset23 --seed $(SEED) --size $(SIZE) --opset 23
 	ANYBF16_TEST_MODELS=$(EXPORTS) python -m pytest tests/python/test_models.py
-	$(PEERS_PYTHON) -m pytest tests/python/test_torch_tensors.py
 
 test-checkpoints: build .conda-peers/.ready ## Download real models, export them and test those
 	$(PEERS_PYTHON) -m pytest --capture=no tests/python/test_checkpoints.py

@@ -6,18 +6,17 @@ find_package(CLI11 REQUIRED)
 
 anybf16_add_layer(core
   SOURCES aspects.cpp block_pool.cpp check.cpp context.cpp element.cpp host_memory.cpp
-          merged_axes.cpp program.cpp shapes.cpp tensor.cpp write_file.cpp
-  USES anybf16_headers fmt::fmt
-  PRIVATE TBB::tbb)
+          interrupt.cpp merged_axes.cpp program.cpp shapes.cpp tensor.cpp write_file.cpp
+  USES anybf16_headers fmt::fmt)
 
 anybf16_add_layer(backends/cpu
   SOURCES lane_kernels.cpp tile_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
           backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
           matmul.cpp normalize.cpp packed_weights.cpp plain_kernels.cpp pool.cpp product.cpp
           product_streamed.cpp product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp
-          tables.cpp target.cpp threads.cpp top_k.cpp
+          tables.cpp target.cpp threads.cpp top_k.cpp workers.cpp
   USES anybf16_core
-  PRIVATE anybf16_highway TBB::tbb)
+  PRIVATE anybf16_highway Threads::Threads)
 
 # GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
 set_source_files_properties(backends/cpu/tile_kernels.cpp backends/cpu/quantized.cpp PROPERTIES
@@ -45,8 +44,10 @@ anybf16_add_layer(io
   PRIVATE nlohmann_json::nlohmann_json)
 
 anybf16_add_layer(onnx
-  SOURCES builder.cpp contributed.cpp functions.cpp model.cpp operators.cpp scope.cpp session.cpp
-          signature.cpp
+  SOURCES builder.cpp contributed.cpp functions.cpp loaded_model.cpp model.cpp operators.cpp
+          scope.cpp session.cpp signature.cpp test_data.cpp
+          convert/casts.cpp convert/convert.cpp convert/flatten.cpp convert/measure.cpp
+          convert/plan.cpp convert/retype.cpp convert/rules.cpp convert/types.cpp convert/write.cpp
           operators/activations.cpp operators/arithmetic.cpp operators/attention.cpp
           operators/contributed_attention.cpp operators/quantized.cpp operators/recurrent.cpp
           operators/control_flow.cpp operators/generators.cpp operators/indexing.cpp
@@ -63,7 +64,7 @@ add_library(anybf16 SHARED)
 target_link_libraries(anybf16
   PUBLIC anybf16_headers
   PRIVATE anybf16_core anybf16_cpu anybf16_gpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx
-          anybf16_generate)
+          anybf16_generate anybf16_own_libstdcxx)
 target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 
 # For the tool, the bindings and the tests: the library, and the headers of its lower layers.
@@ -71,7 +72,7 @@ add_library(anybf16_internals INTERFACE)
 target_link_libraries(anybf16_internals INTERFACE anybf16 anybf16_graph)
 
 anybf16_add_layer(cli
-  SOURCES devices.cpp main.cpp reports.cpp run.cpp verify.cpp
+  SOURCES convert.cpp devices.cpp main.cpp reports.cpp run.cpp verify.cpp
   USES anybf16_internals anybf16_verify
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES
@@ -80,6 +81,6 @@ set_source_files_properties(cli/main.cpp PROPERTIES
 target_compile_options(anybf16_cli PRIVATE -O1)
 
 add_executable(anybf16_tool)
-target_link_libraries(anybf16_tool PRIVATE anybf16_cli)
-set_target_properties(anybf16_tool PROPERTIES OUTPUT_NAME anybf16)
-install(TARGETS anybf16 anybf16_tool)
+target_link_libraries(anybf16_tool PRIVATE anybf16_cli anybf16_own_libstdcxx)
+set_target_properties(anybf16_tool PROPERTIES OUTPUT_NAME anybf16 EXPORT_NAME tool)
+anybf16_install_component(runtime anybf16 anybf16_tool)

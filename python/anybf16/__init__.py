@@ -12,7 +12,7 @@ from anybf16._core import __version__ as __version__
 
 
 def __getattr__(name: str) -> ModuleType:
-    # The back end needs the onnx package, which nothing else does.
-    if name == "backend":
-        return importlib.import_module("anybf16.backend")
+    # These need the packages onnx and torch, which nothing else does.
+    if name in ("backend", "torch"):
+        return importlib.import_module(f"anybf16.{name}")
     raise AttributeError(f"module 'anybf16' has no attribute {name!r}")

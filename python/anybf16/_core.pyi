@@ -1,5 +1,6 @@
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 # A NumPy array, a DeviceArray or a PyTorch tensor, whose type cannot be named without PyTorch.
@@ -7,6 +8,8 @@ type _Array = Any
 type _Operand = _Array | float
 type _Axes = int | Sequence[int] | None
 type _Pair = int | Sequence[int]
+type _Path = str | os.PathLike[str]
+type _Sample = _Path | Mapping[str, _Array]
 type _Device = str | None
 type _Rounding = Literal["nearest_even", "toward_zero", "up", "down", "odd", "stochastic"]
 
@@ -42,6 +45,41 @@ def absent_backends() -> list[tuple[str, str]]: ...
 def to_device(x: _Array, device: str) -> _Array: ...
 def set_num_threads(threads: int) -> None: ...
 def get_num_threads() -> int: ...
+def convert(
+    model: _Path,
+    out: _Path,
+    to: Literal["f16", "f32"],
+    calibrate: _Sample | Iterable[_Sample] = (),
+) -> ConvertReport: ...
+def _torch_matmul(a: _Array, b: _Array, bias: _Array, threads: int, /) -> _Array: ...
+def _torch_convolution(
+    x: _Array,
+    weight: _Array,
+    bias: _Array,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    channels_last: bool,
+    threads: int,
+    /,
+) -> _Array: ...
+
+class ConvertReport:
+    @property
+    def files(self) -> list[Path]: ...
+    @property
+    def interface_type(self) -> str: ...
+    @property
+    def f16_weight_bytes(self) -> int: ...
+    @property
+    def f32_weight_bytes(self) -> int: ...
+    @property
+    def kept(self) -> dict[str, str]: ...
+    @property
+    def error(self) -> float | None: ...
+    @property
+    def notes(self) -> list[str]: ...
 
 class TensorInfo:
     @property

@@ -9,6 +9,7 @@
 
 #include "anybf16/bfloat16_text.hpp"
 #include "core/check.hpp"
+#include "module.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
@@ -162,6 +163,20 @@ Operand Arrays::read_operand(nb::handle value) {
   if (PyFloat_Check(value.ptr()) || PyArray_IsScalar(value.ptr(), Floating))
     return nb::cast<double>(value);
   return read(value);
+}
+
+Feeds Arrays::read_feeds(nb::handle mapping) {
+  require(nb::hasattr(mapping, "items"), "the inputs must be a dict, not {}",
+          nb::inst_name(mapping).c_str());
+  Feeds feeds;
+  for (const nb::handle item : mapping.attr("items")()) {
+    const std::string name = from_text(item[0]);
+    // Another thread may change the mapping while the arrays are in use.
+    const nb::handle value = kept_.emplace_back(item[1]);
+    feeds.emplace(
+        name, with_context([&] { return "input " + quote(name); }, [&] { return read(value); }));
+  }
+  return feeds;
 }
 
 Tensor Arrays::read_out(nb::handle value) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "anybf16/array.hpp"
+#include "anybf16/session.hpp"
 
 struct DLPackExchangeAPI;
 
@@ -31,6 +32,9 @@ class Arrays {
 
   /// As `read`, but a Python or NumPy number stays a number.
   Operand read_operand(nb::handle value);
+
+  /// A mapping from the names of inputs to arrays.
+  Feeds read_feeds(nb::handle mapping);
 
   /// An array to write to, or no tensor for None.
   Tensor read_out(nb::handle value);

@@ -21,7 +21,7 @@ using Integers = std::variant<std::int64_t, std::vector<std::int64_t>>;
 
 template <class Work>
 auto on_device(const DeviceName& device, const Work& work) {
-  const nb::gil_scoped_release release;
+  const WithoutGil unlocked;
   std::optional<UseDevice> scope;
   if (device) scope.emplace(*device);
   return work();

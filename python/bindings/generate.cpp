@@ -14,7 +14,7 @@ using namespace nb::literals;
 nb::object feed(Decoder& decoder, const std::vector<Token>& tokens, bool all_logits) {
   Tensor logits;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil unlocked;
     logits = decoder.feed(tokens, all_logits ? Decoder::Logits::all : Decoder::Logits::last);
   }
   return Arrays().wrap(std::move(logits));
@@ -24,7 +24,7 @@ std::vector<Token> generate(Decoder& decoder, const std::vector<Token>& prompt,
                             std::int64_t max_tokens, std::vector<Token> stop_tokens,
                             double temperature, double top_p, std::uint64_t seed,
                             const std::optional<nb::callable>& on_token) {
-  const nb::gil_scoped_release release;
+  const WithoutGil unlocked;
   return decoder.generate(prompt, {max_tokens, std::move(stop_tokens), temperature, top_p, seed},
                           [&](Token token) {
                             const nb::gil_scoped_acquire acquire;

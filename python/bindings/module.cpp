@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include "anybf16/bfloat16_text.hpp"
 #include "anybf16/device.hpp"
@@ -44,7 +45,7 @@ void bind_devices(nb::module_& module) {
 nb::object to_numpy(const Tensor& x) {
   Tensor copy;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil unlocked;
     copy = to_host(x);
   }
   return Arrays().wrap(std::move(copy));
@@ -98,7 +99,32 @@ void bind_text(nb::module_& module) {
       "x"_a, "The shortest text that parses back to the bfloat16 x.");
 }
 
+/// Runs the handlers of pending signals. One that raises leaves its exception set.
+bool signal_raised() {
+  if (gettid() != getpid()) return false;  // Python runs them on its main thread only.
+  const nb::gil_scoped_acquire acquire;
+  return PyErr_CheckSignals() != 0;
+}
+
 }  // namespace
+
+WithoutGil::WithoutGil() : interruptible_(signal_raised) {}
+
+nb::str to_text(std::string_view name) {
+  PyObject* text = PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "surrogateescape");
+  if (text == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(text);
+}
+
+std::string from_text(nb::handle text) {
+  require(nb::isinstance<nb::str>(text), "a name must be a str, not {}",
+          nb::inst_name(text).c_str());
+  PyObject* encoded = PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape");
+  if (encoded == nullptr) throw nb::python_error();
+  const auto bytes = nb::steal<nb::bytes>(encoded);
+  return {bytes.c_str(), bytes.size()};
+}
+
 }  // namespace anybf16::python
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature.
@@ -108,6 +134,13 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   const nb::exception<anybf16::Error> error(module, "Error");
   error.attr("__module__") = "anybf16";
   error.attr("__doc__") = "The base of every exception that anybf16 raises.";
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const anybf16::Interrupted&) {
+      if (PyErr_Occurred() == nullptr) PyErr_SetNone(PyExc_KeyboardInterrupt);
+    }
+  });
   bind_devices(module);
   bind_device_arrays(module);
   bind_text(module);
@@ -115,4 +148,6 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_session(module);
   bind_generate(module);
   bind_verify(module);
+  bind_convert(module);
+  bind_torch(module);
 }

@@ -27,11 +27,12 @@ nb::object shape_of(const TensorInfo& info) {
   if (!info.shape) return nb::none();
   nb::list shape;
   for (const Extent& extent : *info.shape) {
-    std::visit(
-        [&](const auto& value) {
-          shape.append(extent == Extent("") ? nb::none() : nb::cast(value));
-        },
-        extent);
+    const auto* name = std::get_if<std::string>(&extent);
+    if (name == nullptr) {
+      shape.append(std::get<std::int64_t>(extent));
+    } else {
+      shape.append(name->empty() ? nb::none() : nb::object(to_text(*name)));
+    }
   }
   return shape;
 }
@@ -40,7 +41,7 @@ void construct(InferenceSession* self, nb::handle model, std::string device,
                std::optional<int> threads, bool reproducible, bool optimize) {
   const SessionOptions options{std::move(device), threads, reproducible, optimize};
   if (nb::bytes bytes; nb::try_cast(model, bytes)) {
-    const nb::gil_scoped_release release;
+    const WithoutGil unlocked;
     new (self)
         InferenceSession(InferenceSession::from_bytes({bytes.c_str(), bytes.size()}, options));
     return;
@@ -48,34 +49,31 @@ void construct(InferenceSession* self, nb::handle model, std::string device,
   std::filesystem::path path;
   require(nb::try_cast(model, path), "the model must be a path or bytes, not {}",
           nb::inst_name(model).c_str());
-  const nb::gil_scoped_release release;
+  const WithoutGil unlocked;
   new (self) InferenceSession(path, options);
 }
 
 std::vector<std::size_t> output_positions(const std::vector<TensorInfo>& outputs,
-                                          const std::vector<std::string>& names) {
+                                          const std::vector<nb::str>& names) {
   std::vector<std::size_t> positions;
   for (std::size_t i = 0; names.empty() && i < outputs.size(); ++i) positions.push_back(i);
-  for (const std::string& name : names) {
+  for (const nb::str& text : names) {
+    const std::string name = from_text(text);
     positions.push_back(std::ranges::find(outputs, name, &TensorInfo::name) - outputs.begin());
     require(positions.back() < outputs.size(), "the model has no output {}", quote(name));
   }
   return positions;
 }
 
-nb::list run(const InferenceSession& session, const std::optional<std::vector<std::string>>& names,
-             const std::map<std::string, nb::object>& input_feed, bool keep_on_device) {
+nb::list run(const InferenceSession& session, const std::optional<std::vector<nb::str>>& names,
+             nb::handle input_feed, bool keep_on_device) {
   const auto positions =
-      output_positions(session.outputs(), names.value_or(std::vector<std::string>()));
+      output_positions(session.outputs(), names.value_or(std::vector<nb::str>()));
   Arrays arrays;
-  Feeds feeds;
-  for (const auto& [name, value] : input_feed) {
-    feeds.emplace(name, with_context([&] { return "input " + quote(name); },
-                                     [&] { return arrays.read(value); }));
-  }
+  const Feeds feeds = arrays.read_feeds(input_feed);
   std::vector<Tensor> outputs;
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil unlocked;
     outputs = session.run_on_device(feeds);
     for (const std::size_t position : positions) {
       if (!keep_on_device) outputs[position] = to_host(outputs[position]);
@@ -90,7 +88,7 @@ nb::list run(const InferenceSession& session, const std::optional<std::vector<st
 
 void bind_session(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo", "An input or output, as the model declares it.")
-      .def_ro("name", &TensorInfo::name)
+      .def_prop_ro("name", [](const TensorInfo& info) { return to_text(info.name); })
       .def_prop_ro("type", type_of, "Like 'tensor(bfloat16)'.")
       .def_prop_ro("shape", shape_of, "Each extent is a number, a name or None.")
       .def("__repr__", [](const TensorInfo& info) {

@@ -26,6 +26,15 @@ struct RunArguments {
 
 ExitStatus run(const RunArguments& arguments);
 
+struct ConvertArguments {
+  std::filesystem::path model;
+  std::filesystem::path out;
+  std::string to;
+  std::vector<std::filesystem::path> calibration;
+};
+
+ExitStatus convert_model(const ConvertArguments& arguments);
+
 ExitStatus list_devices(bool json);
 
 struct VerifyArguments {

@@ -46,6 +46,20 @@ CLI::App* add_verify(CLI::App& app, VerifyArguments& a) {
   return command;
 }
 
+CLI::App* add_convert(CLI::App& app, ConvertArguments& a) {
+  CLI::App* command = app.add_subcommand("convert", "Rewrite a model for a runtime without bf16");
+  command->add_option("MODEL", a.model, "The .onnx file")->required()->type_name("");
+  command->add_option("OUT", a.out, "The file to write")->required()->type_name("");
+  command->add_option("--to", a.to, "With f16, what does not fit it stays in f32")
+      ->required()
+      ->check(CLI::IsMember({"f16", "f32"}))
+      ->type_name("");
+  command->add_option("--calibrate", a.calibration, "A folder of typical inputs; may be repeated")
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+  return command;
+}
+
 ExitStatus dispatch(int argc, char** argv) {
   CLI::App app("bfloat16 that works on any device and gives the right bits", "anybf16");
   app.set_version_flag("--version", "anybf16 " ANYBF16_VERSION);
@@ -59,6 +73,9 @@ ExitStatus dispatch(int argc, char** argv) {
   VerifyArguments verify_arguments;
   const CLI::App* verify_command = add_verify(app, verify_arguments);
 
+  ConvertArguments convert_arguments;
+  const CLI::App* convert_command = add_convert(app, convert_arguments);
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -66,6 +83,7 @@ ExitStatus dispatch(int argc, char** argv) {
   }
   if (run_command->parsed()) return run(run_arguments);
   if (verify_command->parsed()) return verify_device(verify_arguments);
+  if (convert_command->parsed()) return convert_model(convert_arguments);
   return list_devices(json);
 }
 

@@ -1,9 +1,7 @@
 #include <algorithm>
-#include <cmath>
-#include <limits>
 
-#include "anybf16/array.hpp"
 #include "anybf16/tensor_file.hpp"
+#include "anybf16/test_data.hpp"
 #include "cli/commands.hpp"
 #include "cli/reports.hpp"
 #include "cli/stopwatch.hpp"
@@ -14,68 +12,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path numbered_file(const fs::path& folder, std::string_view kind, std::size_t i) {
-  return folder / fmt::format("{}_{}.pb", kind, i);
-}
-
-/// A file whose tensor has no name, or none that the model knows, counts by its number.
-Feeds read_input_folder(const fs::path& folder, const std::vector<TensorInfo>& inputs) {
-  require(fs::is_directory(folder), "--inputs: {} is not a folder", quote(folder.string()));
-  Feeds feeds;
-  for (std::size_t i = 0; i < inputs.size() || fs::exists(numbered_file(folder, "input", i)); ++i) {
-    const fs::path file = numbered_file(folder, "input", i);
-    if (!fs::exists(file)) continue;
-    auto [name, tensor] = load_tensor(file);
-    if (i < inputs.size() && std::ranges::count(inputs, name, &TensorInfo::name) == 0)
-      name = inputs[i].name;
-    require(feeds.emplace(name, tensor).second, "{} gives input {} a second time",
-            quote(file.string()), quote(name));
-  }
-  return feeds;
-}
-
 Feeds read_inputs(const RunArguments& arguments, const std::vector<TensorInfo>& inputs) {
-  Feeds feeds =
-      arguments.input_folder ? read_input_folder(*arguments.input_folder, inputs) : Feeds();
+  Feeds feeds = arguments.input_folder ? load_inputs(*arguments.input_folder, inputs) : Feeds();
   for (const std::string& argument : arguments.input_files) {
     const std::size_t equals = argument.find('=');
     require(equals != std::string::npos, "--input: expected NAME=FILE, got {}", quote(argument));
     const std::string name = argument.substr(0, equals);
     feeds[name] = load_tensor(argument.substr(equals + 1), name).tensor;
   }
-  // Most tools cannot save 16-bit floats, so wider ones may stand in.
-  for (const TensorInfo& input : inputs) {
-    const auto fed = feeds.find(input.name);
-    if (fed == feeds.end() || !input.allows(fed->second.shape())) continue;
-    const DType given = fed->second.dtype();
-    if (!is_float(given) || !is_float(input.dtype) || size_of(given) <= size_of(input.dtype))
-      continue;
-    fmt::println(stderr, "anybf16: input {} is {}; rounding it once to {}", quote(input.name),
-                 given, input.dtype);
-    fed->second = cast(fed->second, input.dtype);
-  }
+  for (const std::string& note : match_float_types(feeds, inputs))
+    fmt::println(stderr, "anybf16: {}", note);
   return feeds;
-}
-
-/// Infinite if the shapes differ, or if an infinity or a NaN is in only one of the two.
-double relative_l2_error(const Tensor& actual, const Tensor& expected) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  if (actual.shape() != expected.shape()) return infinity;
-  const Tensor got = contiguous(cast(actual, DType::f64));
-  const Tensor want = contiguous(cast(expected, DType::f64));
-  long double error = 0;
-  long double norm = 0;
-  for (std::int64_t i = 0; i < got.size(); ++i) {
-    const long double a = got.data<double>()[i];
-    const long double b = want.data<double>()[i];
-    if (std::isfinite(a) && std::isfinite(b)) {
-      error += (a - b) * (a - b);
-      norm += b * b;
-    } else if (a != b && !(std::isnan(a) && std::isnan(b))) {
-      return infinity;
-    }
-  }
-  return error == 0 ? 0 : static_cast<double>(std::sqrt(error / norm));
 }
 
 /// Returns how many outputs are past the tolerance.

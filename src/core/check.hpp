@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "anybf16/error.hpp"
+#include "anybf16/interrupt.hpp"
 #include "anybf16/tensor.hpp"
 
 namespace anybf16 {
@@ -34,6 +35,8 @@ template <class Place, class Work>
 decltype(auto) with_context(const Place& place, Work&& work) {
   try {
     return std::forward<Work>(work)();
+  } catch (const Interrupted&) {
+    throw;
   } catch (const std::exception& error) {
     fail("{}: {}", place(), error.what());
   }

@@ -1,6 +1,7 @@
 // Where and how the calling thread's primitives run.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "anybf16/trace.hpp"
@@ -9,11 +10,16 @@ namespace anybf16 {
 
 class Backend;
 
+/// The part of a parallel loop that one thread, with this number, takes.
+using Task = std::function<void(int thread)>;
+
 struct Context {
   const Backend* backend = nullptr;  ///< Null for the CPU.
   int threads = 0;                   ///< Zero for get_num_threads().
   bool reproducible = true;  ///< Only a session may give up the promised order of additions.
   std::vector<KernelChoice>* log = nullptr;  ///< If set, each launch is recorded here.
+  /// If set, stands in for the CPU's `run_with_helpers`, to use the threads of another library.
+  void (*run_with_helpers)(int helpers, const Task& task) = nullptr;
 };
 
 const Context& current_context();
@@ -29,6 +35,9 @@ class ContextScope {
  private:
   Context previous_;
 };
+
+/// The cores that this process may use.
+int core_count();
 
 /// The most threads that the current context may use: never more than the process has cores.
 int thread_limit();

@@ -44,6 +44,7 @@ Executor::Executor(Graph graph, bool optimize)
 }
 
 std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, Trace* trace) const {
+  Interruptible::poll();  // The body of a loop may have no nodes.
   std::vector<Tensor> slots(plan_.slot_count);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ValueId id = graph_.inputs[i];
@@ -77,6 +78,7 @@ std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, Trace* trace) cons
       slots[plan_.slots[id]] = std::move(results[i]);
     }
     for (const int slot : plan_.releases[n]) slots[slot].reset();
+    if (n % 8 == 7) Interruptible::poll();
   }
 
   std::vector<Tensor> outputs;

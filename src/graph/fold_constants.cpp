@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "anybf16/error.hpp"
+#include "anybf16/interrupt.hpp"
 #include "core/context.hpp"
 #include "core/element.hpp"
 #include "graph/passes.hpp"
@@ -36,6 +36,8 @@ bool try_fold(Graph& graph, const Node& node) {
   std::vector<Tensor> outputs(node.outputs.size());
   try {
     node.run({inputs, {}, outputs});
+  } catch (const Interrupted&) {
+    throw;
   } catch (const Error&) {
     return false;  // It may be in a branch that never runs. If it does run, it fails then.
   }

@@ -25,15 +25,6 @@ constexpr std::array<TensorProto::DataType, all_dtypes.size()> onnx_types = {
     TensorProto::UINT8,    TensorProto::UINT16,  TensorProto::UINT32, TensorProto::UINT64,
     TensorProto::BOOL};
 
-void point_at(TensorProto& tensor, std::size_t offset, std::size_t length) {
-  tensor.set_data_location(TensorProto::EXTERNAL);
-  for (const auto& [key, value] : {std::pair{"offset", offset}, std::pair{"length", length}}) {
-    onnx::StringStringEntryProto& entry = *tensor.add_external_data();
-    entry.set_key(key);
-    entry.set_value(std::to_string(value));
-  }
-}
-
 /// Protobuf parses everything but the fields that are large enough to hold weights. Those are
 /// entered here, down to the raw data of tensors, which is only located.
 bool merge(Message& message, std::string_view bytes, std::string_view file, int depth) {
@@ -61,7 +52,9 @@ bool merge(Message& message, std::string_view bytes, std::string_view file, int 
     if (!message.MergeFromString(bytes.substr(merged, start - merged))) return false;
     merged = end;
     if (is_raw_data) {
-      point_at(static_cast<TensorProto&>(message), body.begin() - file.begin(), length);
+      auto& tensor = static_cast<TensorProto&>(message);
+      add_external_entry(tensor, "offset", std::to_string(body.begin() - file.begin()));
+      add_external_entry(tensor, "length", std::to_string(length));
       continue;
     }
     const auto& reflection = *message.GetReflection();
@@ -106,6 +99,13 @@ DType dtype_from_onnx(std::int64_t element_type) {
 
 TensorProto::DataType dtype_to_onnx(DType dtype) { return onnx_types[static_cast<int>(dtype)]; }
 
+void add_external_entry(TensorProto& tensor, std::string_view key, std::string_view value) {
+  tensor.set_data_location(TensorProto::EXTERNAL);
+  onnx::StringStringEntryProto& entry = *tensor.add_external_data();
+  entry.set_key(key);
+  entry.set_value(value);
+}
+
 ProtoFile::ProtoFile(const fs::path& path) : contents_(Contents::map(path)), path_(path) {}
 
 bool ProtoFile::parse(Message& message) const { return merge(message, bytes(), bytes(), 0); }
@@ -123,6 +123,24 @@ Tensor ProtoFile::tensor(const TensorProto& proto) {
     to[i] = static_cast<std::int8_t>(((from[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign);
   }
   return result;
+}
+
+Tensor ProtoFile::external_bytes(const TensorProto& proto) {
+  for (const auto& entry : proto.external_data()) {
+    if (entry.key() == "length")
+      return external_tensor(proto, DType::u8, {static_cast<std::int64_t>(to_size(entry.value()))});
+  }
+  require(!is_4_bit(proto), "its external data has no length");
+  return tensor(proto);
+}
+
+bool ProtoFile::has_read(const fs::path& path) const {
+  std::error_code absent;
+  const auto is_same = [&](const auto& file) {
+    return fs::equivalent(path_->parent_path() / file.first, path, absent);
+  };
+  return path_ &&
+         (fs::equivalent(*path_, path, absent) || std::ranges::any_of(external_files_, is_same));
 }
 
 Tensor ProtoFile::stored_tensor(const TensorProto& proto, DType dtype, const Dims& shape) {

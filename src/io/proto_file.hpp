@@ -22,6 +22,9 @@ inline bool is_4_bit(const onnx::TensorProto& proto) {
          proto.data_type() == onnx::TensorProto::UINT4;
 }
 
+/// Adds to what `tensor` says about its external data.
+void add_external_entry(onnx::TensorProto& tensor, std::string_view key, std::string_view value);
+
 class ProtoFile {
  public:
   explicit ProtoFile(const std::filesystem::path& path);
@@ -35,6 +38,12 @@ class ProtoFile {
 
   /// A tensor from a message that `parse` filled. 4-bit integers become bytes.
   Tensor tensor(const onnx::TensorProto& proto);
+
+  /// The bytes of a tensor of any element type whose data is external.
+  Tensor external_bytes(const onnx::TensorProto& proto);
+
+  /// Whether `path` is this file, or one that tensors have come from.
+  bool has_read(const std::filesystem::path& path) const;
 
  private:
   Tensor stored_tensor(const onnx::TensorProto& proto, DType dtype, const Dims& shape);

@@ -44,8 +44,8 @@ add_library(anybf16_legalize STATIC
   storage.cpp
   ${embedded_bitcode})
 target_include_directories(anybf16_legalize PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_include_directories(anybf16_legalize SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
-target_compile_definitions(anybf16_legalize INTERFACE "ANYBF16_VERSION=\"${PROJECT_VERSION}\"")
+target_include_directories(anybf16_legalize SYSTEM PUBLIC "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS}>")
+target_compile_definitions(anybf16_legalize INTERFACE "$<BUILD_INTERFACE:ANYBF16_VERSION=\"${PROJECT_VERSION}\">")
 target_link_libraries(anybf16_legalize PUBLIC anybf16_headers LLVM)
 
 add_library(anybf16_legalize_plugin MODULE plugin.cpp)
@@ -55,7 +55,6 @@ set_target_properties(anybf16_legalize_plugin PROPERTIES PREFIX "" OUTPUT_NAME a
 add_executable(anybf16-legalize tool/files.cpp tool/main.cpp)
 target_link_libraries(anybf16-legalize PRIVATE anybf16_legalize CLI11::CLI11)
 
-install(TARGETS anybf16-legalize anybf16_legalize anybf16_legalize_plugin
-  RUNTIME COMPONENT legalizer
-  LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT legalizer
-  ARCHIVE COMPONENT legalizer)
+set_target_properties(anybf16-legalize PROPERTIES EXPORT_NAME legalizer_tool)
+set_target_properties(anybf16_legalize_plugin PROPERTIES EXPORT_NAME legalizer_plugin)
+anybf16_install_component(legalizer anybf16_legalize anybf16-legalize anybf16_legalize_plugin)

@@ -9,7 +9,6 @@ namespace anybf16::onnx_import {
 namespace {
 
 /// Replaces references to the caller's attributes by their values, and drops those that have none.
-template <class Attributes>
 void bind_attributes(Nodes& nodes, const Attributes& values) {
   for (onnx::NodeProto& node : nodes) {
     auto& attributes = *node.mutable_attribute();
@@ -46,24 +45,27 @@ const std::string& type_name(const std::vector<onnx::OpSchema::FormalParameter>&
 
 }  // namespace
 
+Nodes bound_body(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                 Attributes others) {
+  for (const auto* list : {&function.attribute_proto(), &call.attribute()}) {
+    for (const onnx::AttributeProto& attribute : *list) others[attribute.name()] = &attribute;
+  }
+  Nodes nodes = function.node();
+  bind_attributes(nodes, others);
+  return nodes;
+}
+
 Values Scope::inline_function(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                               const Values& inputs, Attributes defaults) {
   require(std::ssize(inputs) <= function.input_size(), "{} is the wrong number of inputs",
           inputs.size());
-  Attributes& attributes = defaults;
-  for (const auto* list : {&function.attribute_proto(), &call.attribute()}) {
-    for (const onnx::AttributeProto& attribute : *list) attributes[attribute.name()] = &attribute;
-  }
-  Nodes nodes = function.node();
-  bind_attributes(nodes, attributes);
-
   Scope body(*this, graph_);
   body.opset_ = standard_opset(function.opset_import(), opset_);
   body.prefix_ = name_of(call) + "/";
   for (int i = 0; i < function.input_size(); ++i) {
     body.values_[function.input(i)] = i < std::ssize(inputs) ? inputs[i] : no_value;
   }
-  body.import_nodes(nodes);
+  body.import_nodes(bound_body(function, call, std::move(defaults)));
 
   Values outputs;
   for (int i = 0; i < std::min(call.output_size(), function.output_size()); ++i) {

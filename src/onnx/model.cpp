@@ -26,10 +26,6 @@ std::string_view diagnose(std::string_view bytes) {
   return "this is not an ONNX model, or it is cut short";
 }
 
-std::string full_name(const onnx::NodeProto& node) {
-  return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
-}
-
 std::string describe_unsupported(const onnx::NodeProto& node, int opset) {
   const std::string name = full_name(node);
   const Operator* known = find_operator(name);
@@ -40,6 +36,10 @@ std::string describe_unsupported(const onnx::NodeProto& node, int opset) {
 
 }  // namespace
 
+std::string full_name(const onnx::NodeProto& node) {
+  return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 int standard_opset(const OpsetImports& imports, int inherited) {
   const auto found = std::ranges::find_if(imports, is_standard, &onnx::OperatorSetIdProto::domain);
   if (found == imports.end()) return inherited;
@@ -48,9 +48,15 @@ int standard_opset(const OpsetImports& imports, int inherited) {
   return static_cast<int>(std::clamp<std::int64_t>(found->version(), 0, newest));
 }
 
-Model::Model(io::ProtoFile source, bool optimize) : file(std::move(source)), optimize(optimize) {
+onnx::ModelProto parse_model(const io::ProtoFile& file) {
+  onnx::ModelProto proto;
   require(file.parse(proto) && proto.has_graph() && !proto.opset_import().empty(), "{}",
           diagnose(file.bytes()));
+  return proto;
+}
+
+Model::Model(io::ProtoFile& file, onnx::ModelProto parsed, bool optimize)
+    : file(file), proto(std::move(parsed)), optimize(optimize) {
   for (const onnx::FunctionProto& function : proto.functions()) {
     functions_[{function.domain(), function.name(), function.overload()}] = &function;
   }

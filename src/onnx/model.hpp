@@ -3,9 +3,11 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <tuple>
+#include <unordered_map>
 
 #include "io/proto_file.hpp"
 #include "onnx/operators.hpp"
@@ -17,6 +19,21 @@ using OpsetImports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto
 
 /// Graphs and functions nest no deeper than this, which also stops a function that calls itself.
 inline constexpr int max_nesting = 64;
+
+/// A model has no more nodes than this, with its functions inlined.
+inline constexpr std::int64_t max_nodes = 1 << 22;
+
+/// Throws if the file is not a model.
+onnx::ModelProto parse_model(const io::ProtoFile& file);
+
+/// The operator, with its domain in front unless that is the standard one.
+std::string full_name(const onnx::NodeProto& node);
+
+using Attributes = std::unordered_map<std::string, const onnx::AttributeProto*>;
+
+/// The nodes of `function`, with the attributes of `call`, or else its defaults, or else `others`.
+Nodes bound_body(const onnx::FunctionProto& function, const onnx::NodeProto& call,
+                 Attributes others = {});
 
 /// The version of the standard operators in `imports`, or else `inherited`.
 int standard_opset(const OpsetImports& imports, int inherited);
@@ -30,16 +47,18 @@ struct Definition {
 
 class Model {
  public:
-  /// Throws if the file is not a model, or with a list of all its operators that cannot run.
-  Model(io::ProtoFile source, bool optimize);
+  /// Throws with a list of all the operators that cannot run.
+  Model(io::ProtoFile& file, onnx::ModelProto parsed, bool optimize);
 
   Definition definition_of(const onnx::NodeProto& node, int opset) const;
 
-  io::ProtoFile file;
+  io::ProtoFile& file;
   onnx::ModelProto proto;
   bool optimize;
   /// How many more nodes may be imported. Functions that call each other can multiply them.
-  std::int64_t node_budget = 1 << 22;
+  std::int64_t node_budget = max_nodes;
+  /// If set, runs show it each named value that is not a constant or local to a function.
+  std::function<void(const std::string&, const Tensor&)> observer;
 
  private:
   void require_supported_operators() const;

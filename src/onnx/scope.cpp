@@ -28,7 +28,8 @@ void Scope::import_graph(const onnx::GraphProto& proto,
     }
   }
   for (const auto& [name, dtype] : inputs) {
-    graph_.inputs.push_back(values_[name] = graph_.add_value(dtype));
+    graph_.inputs.push_back(graph_.add_value(dtype));
+    values_[name] = observed(graph_.inputs.back(), name);
   }
   import_nodes(proto.node());
   for (const onnx::ValueInfoProto& output : proto.output()) {
@@ -117,7 +118,8 @@ void Scope::import_nodes(const Nodes& nodes) {
         const std::string& name = node.output(i);
         if (name.empty()) continue;
         require(i < std::ssize(outputs) && outputs[i] != no_value, "there is no output {}", i);
-        require(values_.emplace(name, outputs[i]).second, "{} is defined twice", quote(name));
+        require(values_.emplace(name, observed(outputs[i], name)).second, "{} is defined twice",
+                quote(name));
       }
     });
   }
@@ -135,6 +137,17 @@ Values Scope::import_node(const onnx::NodeProto& node) {
   }
   definition.standard->build(builder);
   return builder.outputs();
+}
+
+ValueId Scope::observed(ValueId value, const std::string& name) {
+  if (!model_.observer || !prefix_.empty() || graph_.values[value].constant) return value;
+  const auto function = [observer = model_.observer, name](const Call& in) {
+    observer(name, in[0]);
+    return in[0];
+  };
+  const ValueId result = graph_.add_value(graph_.values[value].dtype);
+  graph_.nodes.push_back({"Identity", name, {value}, {result}, {}, function});
+  return result;
 }
 
 ValueId Scope::cast(ValueId value, DType dtype, const std::string& name) {

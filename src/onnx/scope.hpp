@@ -32,13 +32,12 @@ class Scope {
   std::string name_of(const onnx::NodeProto& node) const;
 
  private:
-  using Attributes = std::unordered_map<std::string, const onnx::AttributeProto*>;
-
   Scope(Scope& parent, graph::Graph& graph);
 
   ValueId find(const std::string& name);
   void import_nodes(const Nodes& nodes);
   Values import_node(const onnx::NodeProto& node);
+  ValueId observed(ValueId value, const std::string& name);
   ValueId cast(ValueId value, DType dtype, const std::string& name);
 
   // In functions.cpp.

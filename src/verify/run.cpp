@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <tbb/parallel_for.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cfenv>
 #include <cstring>
+#include <future>
+#include <thread>
 
 #include "anybf16/verify.hpp"
 #include "definition.hpp"
@@ -36,10 +38,23 @@ class DefaultFloatingPoint {
 
 template <class Body>
 void for_each_in_parallel(std::size_t count, Body body) {
-  tbb::parallel_for(tbb::blocked_range<std::size_t>(0, count), [&](const auto& range) {
+  const std::size_t threads = std::max(1u, std::thread::hardware_concurrency());
+  const std::size_t batch = count / (threads * 16) + 1;
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
     const DefaultFloatingPoint shield;
-    for (std::size_t i = range.begin(); i != range.end(); ++i) body(i);
-  });
+    for (std::size_t first = 0; (first = next.fetch_add(batch)) < count;) {
+      for (std::size_t i = first; i < std::min(count, first + batch); ++i) body(i);
+    }
+  };
+  const auto help = [&] {
+    work();
+    mpfr_free_cache2(MPFR_FREE_LOCAL_CACHE);
+  };
+  std::vector<std::future<void>> helpers(std::min(threads, std::max<std::size_t>(count, 1)) - 1);
+  for (auto& helper : helpers) helper = std::async(std::launch::async, help);
+  work();
+  for (auto& helper : helpers) helper.get();
 }
 
 bool is_right(const Table& table, std::size_t index, std::uint64_t actual, bool any_nan) {

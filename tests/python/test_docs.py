@@ -28,7 +28,7 @@ def output_of(*command):
     return result.stdout
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.parametrize("code", examples("python", "^(?!import torch)"))
 def test_python_examples_pass_their_assertions(code):
     output_of(sys.executable, "-c", code)
 

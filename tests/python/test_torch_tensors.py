@@ -1,4 +1,7 @@
-"""PyTorch tensors in and out. `make test-exports` runs these in an environment that has PyTorch."""
+"""PyTorch tensors in and out. `make test-torch` runs these in an environment that has PyTorch."""
+
+import subprocess
+import sys
 
 import anybf16
 import pytest
@@ -28,3 +31,13 @@ def test_a_model_fed_tensors_returns_tensors():
     ((name, pixels),) = read_tensors(MODELS / "resnet" / "test_data_set_0", "input").items()
     (logits,) = model.run(None, {name: torch.from_numpy(wide(pixels)).bfloat16()})
     assert logits.tolist() == wide(model.run(None, {name: pixels})[0]).tolist()
+
+
+@pytest.mark.parametrize("modules", ["anybf16, torch", "torch, anybf16"])
+def test_either_can_be_imported_first(modules):
+    code = f"""import {modules}
+anybf16.InferenceSession({str(MODELS / "resnet" / "model.onnx")!r})
+anybf16.torch.enable(force=True)
+x = torch.ones(200, 200, dtype=torch.bfloat16)
+assert (x @ x == 200).all()"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,50 @@
+// Rewriting a model for runtimes that have no bf16.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "anybf16/session.hpp"
+
+namespace anybf16 {
+
+struct ConvertOptions {
+  /// f32, or f16 for all that fits it and f32 for the rest.
+  DType to = DType::f32;
+  /// Typical inputs, each a folder in ONNX's test-data layout or the feeds of one run. They give
+  /// the ranges of the activations, and the result is compared with the original on them.
+  std::vector<std::variant<std::filesystem::path, Feeds>> calibration = {};
+};
+
+/// A tensor that did not become f16.
+struct KeptInF32 {
+  std::string name;
+  std::string reason;
+};
+
+struct ConvertReport {
+  /// The model, and then its external data if it is too large to hold that.
+  std::vector<std::filesystem::path> files;
+  /// What the inputs and outputs that were bf16 are now.
+  DType interface_type = DType::f32;
+  /// The size now of the constants whose type has changed.
+  std::int64_t f16_weight_bytes = 0;
+  std::int64_t f32_weight_bytes = 0;
+  std::vector<KeptInF32> kept;
+  /// The greatest relative L2 error against the original, over outputs and calibration data.
+  std::optional<double> error;
+  std::vector<std::string> notes;
+};
+
+/// Writes `model` to `out` with no bf16 left in it. If this throws, no file has changed.
+ConvertReport convert(const std::filesystem::path& model, const std::filesystem::path& out,
+                      const ConvertOptions& options);
+
+/// Several lines, with the tensors that stayed in f32 grouped by their reasons.
+std::string to_string(const ConvertReport& report);
+
+}  // namespace anybf16

@@ -1,0 +1,82 @@
+// What anybf16.torch runs: products with a bias, on PyTorch's own threads.
+#include <dlfcn.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+
+#include "arrays.hpp"
+#include "core/context.hpp"
+#include "module.hpp"
+#include "ops/destination.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+#include "ops/window.hpp"
+
+namespace anybf16::python {
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+
+/// GNU's, LLVM's and Intel's OpenMP all have this entry point.
+auto openmp_parallel() {
+  using Parallel = void (*)(void (*)(void*), void*, unsigned threads, unsigned flags);
+  static const auto parallel = reinterpret_cast<Parallel>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
+  return parallel;
+}
+
+/// PyTorch's threads spin between its operators, so threads of ours would fight them for the cores.
+void run_on_openmp(int helpers, const Task& task) {
+  struct Team {
+    const Task& task;
+    pthread_t caller = pthread_self();
+    std::atomic<int> joined = 0;
+  } team{task};
+  const auto member = [](void* data) {
+    Team& own = *static_cast<Team*>(data);
+    own.task(pthread_self() == own.caller ? 0 : ++own.joined);
+  };
+  openmp_parallel()(member, &team, helpers + 1, 0);
+}
+
+template <class Work>
+nb::object product(nb::handle a, nb::handle b, nb::handle bias, int threads, const Work& work) {
+  Arrays arrays;
+  const Tensor in[] = {arrays.read(a), arrays.read(b),
+                       bias.is_none() ? Tensor() : arrays.read(bias)};
+  Tensor result;
+  {
+    const WithoutGil unlocked;
+    const ContextScope scope(
+        {.threads = threads, .run_with_helpers = openmp_parallel() ? run_on_openmp : nullptr});
+    result = ops::deliver(work(in[0], in[1], in[2]), {});
+  }
+  return arrays.wrap(std::move(result));
+}
+
+nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, int threads) {
+  return product(a, b, bias, threads, [](const Tensor& x, const Tensor& y, const Tensor& addend) {
+    return ops::contiguous(ops::matmul(x, y, x.dtype(), addend));
+  });
+}
+
+nb::object convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integers& stride,
+                       const Integers& padding, const Integers& dilation, std::int64_t groups,
+                       bool channels_last, int threads) {
+  return product(x, weight, bias, threads,
+                 [&](const Tensor& in, const Tensor& filter, const Tensor& addend) {
+                   const ops::Window window{filter.shape().from(2), Dims(stride), Dims(dilation),
+                                            Dims(padding), Dims(padding)};
+                   const Tensor result = ops::conv(in, filter, addend, window, groups);
+                   return channels_last ? result : ops::contiguous(result);
+                 });
+}
+
+}  // namespace
+
+void bind_torch(nb::module_& module) {
+  module.def("_torch_matmul", matmul, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("_torch_convolution", convolution, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+}
+
+}  // namespace anybf16::python

@@ -1,0 +1,125 @@
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "core/check.hpp"
+#include "onnx/convert/steps.hpp"
+
+namespace anybf16::conversion {
+namespace {
+
+/// The new names of the values of one graph, or of one call of a function.
+struct Renaming {
+  const Renaming* outer = nullptr;
+  int depth = 0;
+  std::string prefix = {};
+  std::unordered_map<std::string, std::string> names = {};
+
+  const std::string& operator()(const std::string& name) const {
+    if (name.empty()) return name;
+    if (const auto found = names.find(name); found != names.end()) return found->second;
+    require(outer != nullptr, "{} is not defined before it is used", quote(name));
+    return (*outer)(name);
+  }
+};
+
+class Flattener {
+ public:
+  explicit Flattener(ModelProto& model) : model_(model) {
+    for (const onnx::FunctionProto& function : model.functions())
+      functions_[{function.domain(), function.name(), function.overload()}] = &function;
+    // The main graph keeps its names.
+    const GraphProto& graph = model.graph();
+    for (const auto& input : graph.input()) taken_.insert(input.name());
+    for (const auto& tensor : graph.initializer()) taken_.insert(tensor.name());
+    for (const auto& tensor : graph.sparse_initializer()) taken_.insert(tensor.values().name());
+    for (const NodeProto& node : graph.node())
+      taken_.insert(node.output().begin(), node.output().end());
+  }
+
+  void flatten(GraphProto& graph, Renaming scope) {
+    const auto define_once = [&](std::string& name) {
+      name = scope.names.contains(name) ? scope(name) : define(scope, name);
+    };
+    for (auto& input : *graph.mutable_input()) define_once(*input.mutable_name());
+    for (auto& tensor : *graph.mutable_initializer()) define_once(*tensor.mutable_name());
+    for (auto& tensor : *graph.mutable_sparse_initializer())
+      define_once(*tensor.mutable_values()->mutable_name());
+    add_nodes(std::exchange(*graph.mutable_node(), {}), scope, *graph.mutable_node());
+    for (auto& output : *graph.mutable_output()) output.set_name(scope(output.name()));
+    auto& infos = *graph.mutable_value_info();
+    google::protobuf::erase_if(infos,
+                               [&](auto& info) { return !scope.names.contains(info.name()); });
+    for (auto& info : infos) info.set_name(scope(info.name()));
+  }
+
+ private:
+  std::string define(Renaming& scope, const std::string& name) {
+    if (name.empty()) return name;
+    const std::string unique = scope.depth == 0 ? name : claim_name(taken_, scope.prefix + name);
+    require(scope.names.emplace(name, unique).second, "{} is defined twice", quote(name));
+    return unique;
+  }
+
+  void add_nodes(Nodes nodes, Renaming& scope, Nodes& flat) {
+    require(scope.depth <= onnx_import::max_nesting, "graphs and functions nest more than {} deep",
+            onnx_import::max_nesting);
+    for (NodeProto& node : nodes) {
+      require(--node_budget_ >= 0, "the model has too many nodes");
+      for (std::string& input : *node.mutable_input()) input = scope(input);
+      const auto function = functions_.find({node.domain(), node.op_type(), node.overload()});
+      if (function != functions_.end()) {
+        add_call(*function->second, node, scope, flat);
+        continue;
+      }
+      for_each_subgraph(node, [&](GraphProto& graph) {
+        flatten(graph, {&scope, scope.depth + 1, scope.prefix});
+      });
+      for (std::string& output : *node.mutable_output()) output = define(scope, output);
+      if (!scope.prefix.empty()) node.clear_name();  // Runtimes refuse a name that is repeated.
+      const bool is_constant = full_name(node) == "Constant" && node.output_size() == 1;
+      for (AttributeProto& attribute : *node.mutable_attribute()) {
+        if (attribute.has_t()) attribute.mutable_t()->set_name(is_constant ? node.output(0) : "");
+      }
+      *flat.Add() = std::move(node);
+    }
+  }
+
+  void add_call(const onnx::FunctionProto& function, const NodeProto& call, Renaming& scope,
+                Nodes& flat) {
+    require(
+        call.input_size() <= function.input_size() && call.output_size() <= function.output_size(),
+        "a call of {} has too many inputs or outputs", quote(function.name()));
+    for (const auto& opset : function.opset_import()) {
+      if (std::ranges::count(model_.opset_import(), opset.domain(),
+                             &onnx::OperatorSetIdProto::domain) == 0)
+        *model_.add_opset_import() = opset;
+    }
+    Renaming body{nullptr, scope.depth + 1, function.name() + "/"};
+    for (int i = 0; i < function.input_size(); ++i)
+      body.names[function.input(i)] = i < call.input_size() ? call.input(i) : "";
+    add_nodes(onnx_import::bound_body(function, call), body, flat);
+    for (int i = 0; i < call.output_size(); ++i) {
+      if (call.output(i).empty()) continue;
+      NodeProto& result = *flat.Add();
+      result.set_op_type("Identity");
+      result.add_input(body(function.output(i)));
+      result.add_output(define(scope, call.output(i)));
+    }
+  }
+
+  ModelProto& model_;
+  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
+      functions_;
+  Names taken_;
+  std::int64_t node_budget_ = onnx_import::max_nodes;
+};
+
+}  // namespace
+
+void flatten(ModelProto& model) {
+  Flattener(model).flatten(*model.mutable_graph(), {});
+  model.clear_functions();
+}
+
+}  // namespace anybf16::conversion
