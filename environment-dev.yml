@@ -15,7 +15,8 @@ dependencies:
   - gtest
   - pytest
   - clang-tools 22.*
-  - clang 22.*
+  - clangxx 22.*
+  - compiler-rt 22.*
   - llvmdev 22.*
   - lld 22.*
   - lit
@@ -24,6 +25,7 @@ dependencies:
   - ocl-icd-system
   - intel-opencl-rt
   - clblast
+  - eigen
   - cuda-cudart-dev
   - cuda-nvrtc-dev
   - libcublas-dev

@@ -1,29 +1,26 @@
-"""Greedy decoding of a real model, beside ONNX Runtime, OpenVINO and PyTorch; and its memory."""
+"""Greedy decoding of a real model, beside ONNX Runtime, OpenVINO, PyTorch and llama.cpp."""
 
 import argparse
+import importlib
 import statistics
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any
 
 import anybf16
+import gguf
+import llama_cpp
 import numpy as np
-import onnxruntime
+import recipes
+import runtimes
 import torch
 import transformers
 from anybf16.generate import export, files, text
-from models import ROOT, make_models, retyped_to_f32
-from timing import print_heading, print_row, use_threads
+from starts import compare_starts
+from timing import FILES, ROOT, limits, report, report_against_best, to_numpy, use_threads
 
 import onnx
-
-# Importing OpenVINO's converter would send usage statistics, and its runtime does not need it.
-sys.modules["openvino.tools.ovc"] = None
-import openvino  # noqa: E402
-import openvino.passes  # noqa: E402
 
 PROMPT, STEPS, ROUNDS = 128, 32, 3
 
@@ -53,19 +50,23 @@ def step_feeds(names: Container[str], tokens: list[int], past: int) -> dict[str,
     return {name: value for name, value in feeds.items() if name in names}
 
 
-def with_onnxruntime(model: onnx.ModelProto, threads: int) -> Loop:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    inputs = {value.name: value.type.tensor_type.shape.dim for value in model.graph.input}
-    shapes = {k: [dim.dim_value for dim in v] for k, v in inputs.items() if k.startswith("past")}
+def first_feeds(path: Path, tokens: list[int], dtype: str) -> dict[str, Any]:
+    graph = onnx.load(path, load_external_data=False).graph
+    inputs = {value.name: value.type.tensor_type.shape.dim for value in graph.input}
+    caches = {k: [d.dim_value for d in v] for k, v in inputs.items() if k.startswith("past")}
+    return step_feeds(inputs, tokens, 0) | {k: np.zeros(v, dtype) for k, v in caches.items()}
+
+
+def with_onnxruntime(path: Path, threads: int) -> Loop:
+    run = runtimes.onnxruntime_run(path, threads)
+    inputs = first_feeds(path, [0], "float32")
+    empty = {name: x for name, x in inputs.items() if name.startswith("past")}
 
     def loop(tokens: list[int]) -> Iterator[int]:
-        caches, past = [np.zeros(shape, np.float32) for shape in shapes.values()], 0
+        caches, past = list(empty.values()), 0
         while True:
-            feeds = step_feeds(inputs, tokens, past) | dict(zip(shapes, caches, strict=True))
-            logits, *caches = session.run(None, feeds)
+            feeds = step_feeds(inputs, tokens, past) | dict(zip(empty, caches, strict=True))
+            logits, *caches = run(feeds)
             past += len(tokens)
             tokens = [int(logits[0, -1].argmax())]
             yield tokens[0]
@@ -75,15 +76,16 @@ def with_onnxruntime(model: onnx.ModelProto, threads: int) -> Loop:
 
 def with_openvino(path: Path, threads: int) -> Loop:
     """With its caches as state. It narrows f32 to bf16 by itself if the CPU has bf16."""
+    openvino = importlib.import_module("openvino")
     core = openvino.Core()
     model = core.read_model(path)
     names = [value.any_name for value in model.inputs]
     caches = {n: n.replace("past_key_values", "present") for n in names if n.startswith("past")}
-    passes = openvino.passes.Manager()
-    passes.register_pass(openvino.passes.MakeStateful(caches))
+    transforms = importlib.import_module("openvino.passes")
+    passes = transforms.Manager()
+    passes.register_pass(transforms.MakeStateful(caches))
     passes.run_passes(model)
     compiled = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads})
-    print(f"OpenVINO computes in {compiled.get_property('INFERENCE_PRECISION_HINT')}")
     request = compiled.create_infer_request()
 
     def loop(tokens: list[int]) -> Iterator[int]:
@@ -100,15 +102,69 @@ def with_openvino(path: Path, threads: int) -> Loop:
 
 def plain_export(folder: Path) -> Path:
     """In f32 and without Attention nodes, since OpenVINO refuses those that share key heads."""
-    path = ROOT / "build" / "benchmark-models" / f"{folder.name}.f32.onnx"
-    if not path.exists():
+    name = f"{folder.name}.plain"
+    if not (FILES / f"{name}.onnx").exists():
         checkpoint = export.load_checkpoint(folder).requires_grad_(False)
-        model = make_models.Decoder(checkpoint, with_past=True, random=False).eval()
+        model = recipes.make_models.Decoder(checkpoint, with_past=True, random=False)
         axes = [{1: "sequence"}, {1: "total"}, {1: "sequence"}]
         axes += [{2: "past"}] * (len(model.inputs) - len(axes))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        onnx.save(retyped_to_f32(make_models.trace(model, model.sample(1, 5, 7), axes)), path)
-    return path
+        recipes.exported(name, (model, [model.sample(1, 5, 7)], axes))
+    return recipes.in_f32(FILES / f"{name}.onnx", name)
+
+
+def write_gguf(folder: Path, path: Path) -> None:
+    """A Llama's weights in BF16, without its tokenizer."""
+    model = export.load_checkpoint(folder).requires_grad_(False)
+    config = model.config
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_tokenizer_model("none")
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, x in model.named_parameters():
+        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours.
+            x = x.reshape(-1, 2, config.head_dim // 2, x.shape[1]).transpose(1, 2).reshape(x.shape)
+        target = names.get_name(name, [".weight"])
+        if x.dim() == 1:
+            writer.add_tensor(target, x.float().numpy())
+        else:
+            writer.add_tensor(
+                target, to_numpy(x).view(np.uint8), raw_dtype=gguf.GGMLQuantizationType.BF16
+            )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def with_llama_cpp(folder: Path, threads: int, flash_attention: bool) -> Loop:
+    path = FILES / f"{folder.name}.gguf"
+    if not path.exists():
+        write_gguf(folder, path)
+    model = llama_cpp.Llama(
+        str(path),
+        n_threads=threads,
+        n_threads_batch=threads,
+        flash_attn=flash_attention,
+        verbose=False,
+    )
+
+    def loop(tokens: list[int]) -> Iterator[int]:
+        model.reset()
+        while True:
+            model.eval(tokens)
+            logits = llama_cpp.llama_get_logits_ith(model.ctx, -1)
+            tokens = [int(np.ctypeslib.as_array(logits, (model.n_vocab(),)).argmax())]
+            yield tokens[0]
+
+    return loop
 
 
 def with_pytorch(folder: Path) -> Loop:
@@ -135,18 +191,6 @@ def measure(loop: Loop, prompt: list[int]) -> tuple[float, float]:
     return first, statistics.median(steps)
 
 
-def peak_memory(arguments: list[str]) -> float:
-    """Of the whole command, in MB. A child's own count would start from this process's size."""
-    script = (
-        "import anybf16.generate.__main__ as command; command.main();"
-        "print(open('/proc/self/status').read())"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
-    )
-    return int(result.stdout.rpartition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -158,32 +202,54 @@ def main() -> None:
     prose = " ".join((ROOT / "LICENSE").read_text().split())
     prompt = text.Text(bf16.folder).encode(prose)[:PROMPT]
 
-    wide, wide_int4 = (retyped_to_f32(onnx.load(found.onnx)) for found in (bf16, int4))
-    plain = plain_export(bf16.folder)
-    runtime = f"ONNX Runtime {onnxruntime.__version__}"
-    loops = {
-        "anybf16, bf16": with_anybf16(bf16.onnx),
-        f"{runtime}, f32": with_onnxruntime(wide, threads),
-        f"{runtime}, f32, plain export": with_onnxruntime(onnx.load(plain), threads),
-        f"OpenVINO {openvino.__version__.partition('-')[0]}": with_openvino(plain, threads),
-        "PyTorch, bf16": with_pytorch(bf16.folder),
-        "anybf16, INT4": with_anybf16(int4.onnx),
-        f"{runtime}, INT4 with f32 compute": with_onnxruntime(wide_int4, threads),
+    name = arguments.model.rpartition("/")[2]
+    wide, plain = recipes.in_f32(bf16.onnx, name), plain_export(bf16.folder)
+    groups = {
+        "decoding": {
+            "anybf16": with_anybf16(bf16.onnx),
+            "ONNX Runtime f32": with_onnxruntime(wide, threads),
+            "ONNX Runtime f32, plain export": with_onnxruntime(plain, threads),
+            "OpenVINO": with_openvino(plain, threads),
+            "PyTorch": with_pytorch(bf16.folder),
+        },
+        "llama.cpp": {
+            "llama.cpp BF16": with_llama_cpp(bf16.folder, threads, False),
+            "llama.cpp BF16, flash attention": with_llama_cpp(bf16.folder, threads, True),
+        },
+        "INT4": {
+            "anybf16 INT4": with_anybf16(int4.onnx),
+            "ONNX Runtime INT4": with_onnxruntime(
+                recipes.in_f32(int4.onnx, f"{name}.int4"), threads
+            ),
+        },
     }
     # They take turns, so that all meet the same noise.
+    loops = {rival: loop for group in groups.values() for rival, loop in group.items()}
     rounds = [[measure(loop, prompt) for loop in loops.values()] for _ in range(ROUNDS)]
-    print_heading(f"Tokens per second, {threads} threads", ["Runtime", "Prompt", "Decoding"])
-    for name, (first, step) in zip(loops, np.min(rounds, axis=0), strict=True):
-        print_row([name, PROMPT / first, 1 / step])
-
-    print_heading("The command's peak memory, MB", ["Weights", "Files", "By name", "By folder"])
-    for name, found, options in [("bf16", bf16, []), ("INT4", int4, ["--int4"])]:
-        size = sum(file.stat().st_size for file in found.onnx.parent.glob(found.onnx.name + "*"))
-        options += ["--raw", "--max-tokens", str(STEPS), "--threads", str(threads)]
-        peaks = [
-            peak_memory([m, prose[:600], *options]) for m in (arguments.model, str(found.folder))
-        ]
-        print_row([name, size / 1e6, *peaks])
+    times = dict(zip(loops, np.min(rounds, axis=0), strict=True))
+    for target, group in groups.items():
+        ours, label = ("anybf16 INT4", f"{name} INT4") if target == "INT4" else ("anybf16", name)
+        costs = {rival: times[rival] for rival in group if rival != ours} | {"anybf16": times[ours]}
+        report_against_best(target, f"{label}, a token", {k: v[1] for k, v in costs.items()})
+        prompts = "models" if target == "decoding" else "other prompts"
+        report_against_best(
+            prompts, f"{label}, {PROMPT} tokens", {k: v[0] for k, v in costs.items()}
+        )
+    weights = bf16.onnx.with_suffix(".onnx.data").stat().st_size
+    report(
+        "",
+        f"{name}, a token",
+        "reading its 16-bit weights",
+        times["anybf16"][1],
+        weights / limits(threads)["read"],
+    )
+    compare_starts(
+        name,
+        bf16.onnx,
+        plain,
+        first_feeds(bf16.onnx, prompt, "bfloat16"),
+        first_feeds(plain, prompt, "float32"),
+    )
 
 
 if __name__ == "__main__":

@@ -2,8 +2,6 @@
 // beside CLBlast's f32 if it is an OpenCL device. Operands are on the device already.
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast.h>
-#include <fmt/base.h>
-
 #include <string>
 #include <vector>
 
@@ -72,14 +70,14 @@ double seconds_of(const std::function<void()>& work) {
 
 int main(int argc, char** argv) {
   const std::string name = argc > 1 ? argv[1] : "opencl:0";
-  const Device device = find_device(name);
+  
   const auto there = [&](const Dims& shape) { return to_device(normal(shape), name); };
   constexpr std::int64_t side = 8192;
   const Tensor x = there({side, side});
   const Tensor y = there({side, side});
   const Tensor out = there({side, side});
   const Tensor row = there({side});
-  const auto bytes = static_cast<double>(x.bytes());
+  
   std::optional<Rival> rival;
   if (name.starts_with("opencl:")) rival.emplace(std::stoul(name.substr(7)), x.bytes());
 
@@ -87,16 +85,11 @@ int main(int argc, char** argv) {
   const UseDevice scope(name);
   double copy = seconds_of([&] { cast(x, DType::bf16, {}, 0, out); });
   if (rival) copy = std::min(copy, seconds_of([&] { rival->copy(x.bytes()); }));
-  const double limit = 2 * bytes / copy / 1e9;
+  
 
-  fmt::println("\n{}: {}, {}\n\n| Work | anybf16 | Rival | Ratio |\n| --- | --- | --- | --- |",
-               name, device.hardware, device.instruction_set);
-  const auto report = [](const std::string& work, double ours, double theirs) {
-    fmt::println("| {} | {:.0f} | {:.0f} | {:.2f} |", work, ours, theirs, ours / theirs);
-  };
   const auto bandwidth = [&](const std::string& work, int arrays,
                              const std::function<void()>& call) {
-    report(work + ", GB/s beside a copy", arrays * bytes / seconds_of(call) / 1e9, limit);
+    report("device copy", work + " on " + name, "a copy", seconds_of(call), copy * arrays / 2);
   };
   bandwidth("add", 3, [&] { add(x, y, out); });
   bandwidth("multiply by a number", 2, [&] { multiply(x, 3, out); });
@@ -108,12 +101,12 @@ int main(int argc, char** argv) {
     for (const bool transposed : {false, true}) {
       const Tensor a = there({s[0], s[1]});
       const Tensor b = transposed ? there({s[2], s[1]}).transpose({1, 0}) : there({s[1], s[2]});
-      const double flops = 2e-9 * static_cast<double>(element_count(s));
-      report(
-          fmt::format("{}x{}x{} N{}, GFLOP/s beside CLBlast f32", s[0], s[1], s[2],
-                      transposed ? 'T' : 'N'),
-          flops / seconds_of([&] { matmul(a, b); }),
-          rival ? flops / seconds_of([&] { rival->multiply(s[0], s[1], s[2], transposed); }) : 0);
+      const double ours = seconds_of([&] { matmul(a, b); });
+      // Without a rival, the ratio is the TFLOP/s.
+      const double theirs = rival ? seconds_of([&] { rival->multiply(s[0], s[1], s[2], transposed); })
+                                  : 2e-12 * static_cast<double>(element_count(s));
+      report("CLBlast", fmt::format("{}x{}x{} N{} on {}", s[0], s[1], s[2], transposed ? 'T' : 'N', name),
+             rival ? "CLBlast f32" : "1 TFLOP/s", ours, theirs);
     }
   }
 }

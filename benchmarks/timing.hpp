@@ -1,10 +1,13 @@
 // What the C++ benchmarks share.
 #pragma once
 
+#include <fmt/base.h>
+
 #include <algorithm>
 #include <chrono>
 #include <functional>
 #include <random>
+#include <string_view>
 
 #include "anybf16/array.hpp"
 
@@ -28,4 +31,10 @@ inline double best_seconds(const std::function<void()>& work, double seconds) {
     best = std::min<decltype(best)>(best, Clock::now() - start);
   }
   return best.count();
+}
+
+/// One line for suite.py, from two times in seconds.
+inline void report(std::string_view target, std::string_view work, std::string_view rival,
+                   double ours, double theirs) {
+  fmt::println("{:.2f}\t{}\t{}\t{}\t{:.4g}\t{:.4g}\ts", theirs / ours, target, work, rival, ours, theirs);
 }

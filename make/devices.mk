@@ -13,7 +13,8 @@ test-device: build ## Test and time DEVICE, such as cuda:0 or opencl:1
 	ANYBF16_TEST_DEVICE=$(DEVICE) python -m pytest $(DEVICE_TESTS)
 	anybf16 verify --device $(DEVICE)
 	ANYBF16_EMULATE=1 anybf16 verify --device $(DEVICE)
-	build/release/tests/benchmark_device $(DEVICE)
+	cmake --build --preset dev --target benchmarks
+	build/release/benchmarks/benchmark_device $(DEVICE)
 
 # Sized for a GPU, the kernels also take a native conversion where there is one.
 test-opencl: build $(TEST_PREREQUISITES) ## The same on both OpenCL runtimes for CPUs, in every setting

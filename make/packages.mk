@@ -2,10 +2,11 @@ TORCH_ENV := $(CURDIR)/.conda-torch
 
 .PHONY: dist test-torch
 
+# conda-forge marks every executable as x86-64-v2, which auditwheel would refuse.
 dist: .conda/.dev ## Build the source package and a self-contained wheel in dist/
 	rm -rf dist build/unrepaired
 	python -m build --quiet --no-isolation --sdist --wheel --outdir build/unrepaired
-	auditwheel repair --wheel-dir dist build/unrepaired/*.whl
+	auditwheel repair --disable-isa-ext-check --wheel-dir dist build/unrepaired/*.whl
 	cp build/unrepaired/*.tar.gz dist/
 
 test-torch: dist $(TORCH_ENV)/.ready ## Test the wheel beside PyTorch

@@ -4,13 +4,11 @@ EXPORTS := build/exports
 SEED ?= 1
 SIZE ?= 2
 
-.PHONY: bench accuracy test-exports test-checkpoints bench-decoding
+.PHONY: bench accuracy test-exports test-checkpoints
 
-bench: build .conda-peers/.ready ## Time anybf16 beside PyTorch and ONNX Runtime
-	$(PEERS_PYTHON) benchmarks/matmul.py
-	$(PEERS_PYTHON) benchmarks/arrays.py
-	$(PEERS_PYTHON) benchmarks/models.py
-	build/release/tests/benchmark_calls
+bench: build .conda-peers/.ready ## Time anybf16 beside its rivals, and rewrite docs/performance.md
+	cmake --build --preset dev --target benchmarks
+	$(PEERS_PYTHON) benchmarks/suite.py
 
 accuracy: build .conda-peers/.ready ## Count the wrong results of PyTorch and ml_dtypes beside ours
 	$(PEERS_PYTHON) examples/accuracy_table.py
@@ -23,12 +21,10 @@ test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and S
 test-checkpoints: build .conda-peers/.ready ## Download real models, export them and test those
 	$(PEERS_PYTHON) -m pytest --capture=no tests/python/test_checkpoints.py
 
-bench-decoding: build .conda-peers/.ready ## Time SmolLM2 beside ONNX Runtime, OpenVINO and PyTorch
-	$(PEERS_PYTHON) benchmarks/decoding.py
-
-# A virtual environment that also sees the packages in .conda.
+# A virtual environment that also sees the packages in .conda. llama.cpp is compiled for this CPU.
 .conda-peers/.ready: pyproject.toml | .conda/.dev
 	python -m venv --system-site-packages .conda-peers
 	$(PEERS_PYTHON) -m pip install --quiet 'pip>=25.1'
-	$(PEERS_PYTHON) -m pip install --quiet --group peers
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(PEERS_PYTHON) -m pip install --quiet \
+	  --no-binary llama-cpp-python --no-cache-dir --group peers
 	touch $@

@@ -1,6 +1,6 @@
 # The runtime's layers, each of which uses only those before it.
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX 1.22 REQUIRED)
+find_package(Protobuf CONFIG REQUIRED GLOBAL)
+find_package(ONNX 1.22 REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
@@ -10,8 +10,8 @@ anybf16_add_layer(core
   USES anybf16_headers fmt::fmt)
 
 anybf16_add_layer(backends/cpu
-  SOURCES lane_kernels.cpp tile_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
-          backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
+  SOURCES lane_kernels.cpp tile_kernels.cpp coded_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
+          attention.cpp backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
           matmul.cpp normalize.cpp packed_weights.cpp plain_kernels.cpp pool.cpp product.cpp
           product_streamed.cpp product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp
           tables.cpp target.cpp threads.cpp top_k.cpp workers.cpp
@@ -19,7 +19,8 @@ anybf16_add_layer(backends/cpu
   PRIVATE anybf16_highway Threads::Threads)
 
 # GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
-set_source_files_properties(backends/cpu/tile_kernels.cpp backends/cpu/quantized.cpp PROPERTIES
+set_source_files_properties(backends/cpu/tile_kernels.cpp backends/cpu/coded_kernels.cpp
+  backends/cpu/quantized.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 # Lets loops with comparisons vectorise. It changes no value: nothing here reads exception flags.
 target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
@@ -34,7 +35,8 @@ anybf16_add_layer(ops
   PRIVATE anybf16_cpu anybf16_gpu)
 
 anybf16_add_layer(graph
-  SOURCES executor.cpp fold_constants.cpp fuse_elementwise.cpp graph.cpp memory_plan.cpp
+  SOURCES executor.cpp fold_constants.cpp fuse_elementwise.cpp graph.cpp join_products.cpp
+          memory_plan.cpp
           pack_weights.cpp remove_dead_nodes.cpp upload_constants.cpp
   USES anybf16_ops)
 
@@ -65,7 +67,7 @@ target_link_libraries(anybf16
   PUBLIC anybf16_headers
   PRIVATE anybf16_core anybf16_cpu anybf16_gpu anybf16_ops anybf16_graph anybf16_io anybf16_onnx
           anybf16_generate anybf16_own_libstdcxx)
-target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions)
 
 # For the tool, the bindings and the tests: the library, and the headers of its lower layers.
 add_library(anybf16_internals INTERFACE)

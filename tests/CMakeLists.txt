@@ -1,7 +1,7 @@
 # The runtime's C++ tests. tests/python checks its results against NumPy and ONNX.
 add_executable(runtime_test
   core/backend_test.cpp core/tensor_test.cpp graph/passes_test.cpp onnx/session_test.cpp
-  ops/array_test.cpp)
+  onnx/threads_test.cpp ops/array_test.cpp)
 target_compile_definitions(runtime_test PRIVATE ANYBF16_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 gtest_discover_tests(runtime_test DISCOVERY_MODE PRE_TEST)
 
@@ -33,11 +33,3 @@ if(ANYBF16_CUDA)
     add_device_test(cuda_compiles_for_sm_${sm} Nvrtc.*/sm_${sm})
   endforeach()
 endif()
-
-add_executable(benchmark_calls "${PROJECT_SOURCE_DIR}/benchmarks/calls.cpp")
-target_link_libraries(benchmark_calls PRIVATE anybf16 fmt::fmt)
-
-find_package(OpenCL REQUIRED)
-find_library(CLBLAST_LIBRARY clblast REQUIRED)
-add_executable(benchmark_device "${PROJECT_SOURCE_DIR}/benchmarks/device.cpp")
-target_link_libraries(benchmark_device PRIVATE anybf16_internals OpenCL::OpenCL "${CLBLAST_LIBRARY}")

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -70,5 +71,12 @@ void set_num_threads(int threads);
 
 /// The current limit. At first, the number of cores that this process may use.
 int get_num_threads();
+
+/// Limits the main memory that all of this process's tensors take together, but for mapped files.
+/// Work that would pass the limit throws before it allocates.
+void set_memory_limit(std::int64_t bytes);
+
+/// At first, all the memory of the machine or container.
+std::int64_t get_memory_limit();
 
 }  // namespace anybf16

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <string>
+#include <utility>
 
 #include "anybf16/bfloat16_text.hpp"
 #include "core/check.hpp"
@@ -61,6 +63,10 @@ DLDataType dlpack_type(DType dtype) {
 /// DLPack's table of C functions for the type of `value`, or null. PyTorch has it from 2.10 on. Its
 /// Python methods would take several times as long as a whole call on a small array.
 const DLPackExchangeAPI* exchange_api_of(nb::handle value) {
+  // The last type that had one. It is kept alive, so that no other takes its address.
+  static nb::handle known_type;
+  static const DLPackExchangeAPI* known = nullptr;
+  if (value.type().is(known_type)) return known;
   static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
   const nb::object capsule = nb::getattr(value.type(), name, nb::none());
   if (capsule.is_none()) return nullptr;
@@ -69,7 +75,10 @@ const DLPackExchangeAPI* exchange_api_of(nb::handle value) {
   if (api == nullptr) throw nb::python_error();
   const bool usable = api->header.version.major == DLPACK_MAJOR_VERSION &&
                       api->dltensor_from_py_object_no_sync != nullptr;
-  return usable ? api : nullptr;
+  if (!usable) return nullptr;
+  known = api;
+  std::exchange(known_type, value.type().inc_ref()).dec_ref();
+  return api;
 }
 
 nb::object wrap_for_dlpack(const DLPackExchangeAPI& api, Tensor tensor) {
@@ -123,9 +132,15 @@ DType to_dtype(nb::handle dtype) {
 }
 
 Tensor Arrays::read(nb::handle value) {
+  Tensor tensor = view(value);
+  combinations_ *= tensor.is_on_host() ? static_cast<double>(tensor.size() + 1) : INFINITY;
+  return tensor;
+}
+
+Tensor Arrays::view(nb::handle value) {
   if (PyArray_Check(value.ptr()) && is_plain(value)) return view_of(value);
-  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   if (const DLPackExchangeAPI* api = exchange_api_of(value)) return read_dlpack(*api, value);
+  if (nb::isinstance<Tensor>(value)) return nb::cast<Tensor>(value);
   constexpr int plain = NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED;
   return view_of(kept_.emplace_back(
       checked(PyArray_CheckFromAny(value.ptr(), nullptr, 0, 0, plain, nullptr))));

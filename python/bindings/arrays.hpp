@@ -42,9 +42,14 @@ class Arrays {
   /// `tensor` must have its buffer to itself.
   nb::object wrap(Tensor tensor) const;
 
+  /// Whether work on what was read takes less time than handing the GIL over.
+  bool are_tiny() const { return combinations_ <= 1 << 13; }
+
  private:
+  Tensor view(nb::handle value);
   Tensor read_dlpack(const DLPackExchangeAPI& api, nb::handle value);
 
+  double combinations_ = 1;  // Of one element from each array.
   std::vector<nb::object> kept_;
   const DLPackExchangeAPI* library_ = nullptr;  // Null for NumPy.
 };

@@ -20,7 +20,8 @@ using DeviceName = std::optional<std::string_view>;
 using Integers = std::variant<std::int64_t, std::vector<std::int64_t>>;
 
 template <class Work>
-auto on_device(const DeviceName& device, const Work& work) {
+auto on_device(const Arrays& arrays, const DeviceName& device, const Work& work) {
+  if (!device && arrays.are_tiny()) return work();
   const WithoutGil unlocked;
   std::optional<UseDevice> scope;
   if (device) scope.emplace(*device);
@@ -31,7 +32,7 @@ auto on_device(const DeviceName& device, const Work& work) {
 template <class Work>
 nb::object call(Arrays& arrays, nb::handle out, const DeviceName& device, const Work& work) {
   const Tensor target = arrays.read_out(out);
-  Tensor result = on_device(device, [&] { return work(target); });
+  Tensor result = on_device(arrays, device, [&] { return work(target); });
   return target ? nb::borrow(out) : arrays.wrap(std::move(result));
 }
 
@@ -76,7 +77,7 @@ void define_split(nb::module_& module, const char* name, const char* doc,
   const auto wrapper = [function](nb::handle x, DeviceName device) {
     Arrays arrays;
     const Tensor values = arrays.read_values(x);
-    const auto [first, second] = on_device(device, [&] { return function(values); });
+    const auto [first, second] = on_device(arrays, device, [&] { return function(values); });
     return nb::make_tuple(arrays.wrap(first), arrays.wrap(second));
   };
   module.def(name, wrapper, "x"_a, "device"_a = nb::none(), doc);

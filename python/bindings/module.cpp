@@ -40,6 +40,9 @@ void bind_devices(nb::module_& module) {
   module.def("set_num_threads", set_num_threads, "threads"_a,
              "Limit the threads of array functions, and of sessions without a limit of their own.");
   module.def("get_num_threads", get_num_threads, "The limit that set_num_threads sets.");
+  module.def("set_memory_limit", set_memory_limit, "bytes"_a,
+             "Limit the main memory that all tensors take together. Work past it raises Error.");
+  module.def("get_memory_limit", get_memory_limit, "The limit that set_memory_limit sets.");
 }
 
 nb::object to_numpy(const Tensor& x) {

@@ -8,6 +8,15 @@
 namespace anybf16::cli {
 namespace {
 
+void add_memory_limit(CLI::App& command) {
+  command
+      .add_option_function<std::int64_t>(
+          "--memory-limit", set_memory_limit,
+          "The most that tensors may take, such as 4GB [all there is]")
+      ->transform(CLI::AsSizeValue(true))
+      ->type_name("SIZE");
+}
+
 CLI::App* add_run(CLI::App& app, RunArguments& a) {
   CLI::App* command = app.add_subcommand("run", "Run an ONNX model");
   command->add_option("MODEL", a.model, "The .onnx file")->required()->type_name("");
@@ -29,6 +38,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& a) {
       ->capture_default_str();
   command->add_option("--threads", a.session.threads, "The most threads to use [all cores]")
       ->type_name("N");
+  add_memory_limit(*command);
   command->add_flag("--reproducible", a.session.reproducible, "Give the same bits on every device");
   command->add_flag("--explain", a.explain, "Show the kernels chosen for each node, and why");
   command->add_flag("--profile", a.profile, "Run repeatedly, and show where the time goes");
@@ -57,6 +67,7 @@ CLI::App* add_convert(CLI::App& app, ConvertArguments& a) {
   command->add_option("--calibrate", a.calibration, "A folder of typical inputs; may be repeated")
       ->type_name("DIR")
       ->allow_extra_args(false);
+  add_memory_limit(*command);
   return command;
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "cli/stopwatch.hpp"
+#include "core/check.hpp"
 
 namespace anybf16::cli {
 namespace {
@@ -27,11 +28,6 @@ void print_largest(std::string_view heading, std::vector<std::pair<std::string, 
 }
 
 }  // namespace
-
-std::string printable(std::string_view name) {
-  const std::string quoted = fmt::format("{:?}", name);
-  return quoted.substr(1, quoted.size() - 2);
-}
 
 void explain(const Trace& trace) {
   fmt::println("");

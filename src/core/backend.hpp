@@ -67,16 +67,22 @@ class Backend {
     rows.insert(std::ranges::find_if(rows, lower), kernel);
   }
 
-  /// Runs the kernel of highest priority that accepts `work`.
+  /// Runs the kernel of highest priority that accepts `work`. Returns false if none does.
   template <class Primitive>
-  void launch(const Primitive& work) const {
+  bool try_launch(const Primitive& work) const {
     for (const Kernel<Primitive>& kernel : std::get<Rows<Primitive>>(rows_)) {
       if (kernel.accepts != nullptr && !kernel.accepts(work)) continue;
       if (auto* log = current_context().log) log->push_back({kernel.name, kernel.reason});
       const DefaultFloatEnvironment environment;
-      return kernel.run(work);
+      kernel.run(work);
+      return true;
     }
-    fail("device {} has no kernel for these types", device_.name);
+    return false;
+  }
+
+  template <class Primitive>
+  void launch(const Primitive& work) const {
+    require(try_launch(work), "device {} has no kernel for these types", device_.name);
   }
 
  protected:
@@ -92,7 +98,7 @@ class Backend {
   Table<primitive::Elementwise, primitive::Copy, primitive::Gather, primitive::Scatter,
         primitive::Reduce, primitive::Scan, primitive::TopK, primitive::Softmax, primitive::Norm,
         primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool,
-        primitive::QuantizedMatmul, primitive::DeltaRule>
+        primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention>
       rows_;
 };
 

@@ -45,6 +45,12 @@ decltype(auto) with_context(const Place& place, Work&& work) {
 /// `text` in quotes, with control characters and invalid UTF-8 escaped. For names from files.
 inline std::string quote(std::string_view text) { return fmt::format("{:?}", text); }
 
+/// Like `quote`, without the quotes.
+inline std::string printable(std::string_view text) {
+  const std::string quoted = quote(text);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
 inline std::string_view format_as(DType dtype) { return name_of(dtype); }
 
 }  // namespace anybf16

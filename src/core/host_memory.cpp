@@ -1,11 +1,16 @@
 #include "core/host_memory.hpp"
 
 #include <pthread.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <fstream>
 
+#include "anybf16/device.hpp"
 #include "core/block_pool.hpp"
 #include "core/check.hpp"
 
@@ -21,9 +26,19 @@ std::byte* align_up(void* address, std::size_t alignment) {
   return static_cast<std::byte*>(address) + -reinterpret_cast<std::uintptr_t>(address) % alignment;
 }
 
+/// The machine's memory, or less in a container.
+std::int64_t installed_memory() {
+  const std::int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  std::int64_t allowed = 0;
+  std::ifstream("/sys/fs/cgroup/memory.max") >> allowed;
+  return allowed > 0 ? std::min(allowed, physical) : physical;
+}
+
+std::atomic<std::int64_t> chosen_limit = 0;
+/// In recycled blocks that tensors hold. Smaller tensors are bounded by the number of nodes.
+std::atomic<std::int64_t> bytes_in_use = 0;
+
 void* map_pages(std::size_t capacity) {
-  static const std::size_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  if (capacity > installed) return nullptr;
   void* block = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (block == MAP_FAILED) return nullptr;
   if (capacity >= huge_page) madvise(block, capacity, MADV_HUGEPAGE);
@@ -53,19 +68,45 @@ HostBuffer::HostBuffer(std::int64_t bytes) {
   if (size < smallest_recycled) {
     block_ = std::malloc(size + cache_line);  // Several times quicker than aligned_alloc.
   } else {
+    require_memory(bytes);
     capacity_ = BlockPool::capacity_for(size);
     block_ = idle_blocks().take(capacity_);
   }
   require(block_ != nullptr, "out of memory: cannot allocate {} bytes", bytes);
   host_ = align_up(block_, cache_line);
+  if (capacity_ == 0) return;
+  bytes_in_use += counted_ = bytes;
+  // A sanitizer cannot see the ends of memory that does not come from malloc.
+  ASAN_POISON_MEMORY_REGION(block_, capacity_);
+  ASAN_UNPOISON_MEMORY_REGION(block_, size);
 }
 
 HostBuffer::~HostBuffer() {
   if (capacity_ == 0) {
     std::free(block_);
   } else {
+    bytes_in_use -= counted_;
+    ASAN_UNPOISON_MEMORY_REGION(block_, capacity_);
     idle_blocks().give(block_, capacity_);
   }
+}
+
+void set_memory_limit(std::int64_t bytes) {
+  require(bytes > 0, "the memory limit must be positive, not {}", bytes);
+  chosen_limit = bytes;
+}
+
+std::int64_t get_memory_limit() {
+  static const std::int64_t installed = installed_memory();
+  const std::int64_t chosen = chosen_limit;
+  return chosen > 0 ? chosen : installed;
+}
+
+void require_memory(std::int64_t bytes) {
+  const std::int64_t used = bytes_in_use;
+  require(bytes <= get_memory_limit() - used,
+          "out of memory: {} bytes are needed, {} are in use, and the limit is {}", bytes, used,
+          get_memory_limit());
 }
 
 void release_idle_memory() { idle_blocks().release_all(); }

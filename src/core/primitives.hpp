@@ -141,6 +141,8 @@ struct Matmul {
 /// multiplies by fastest. Only Matmul, Conv and Gather can read it.
 struct PackWeights {
   const Tensor& weights;
+  /// Whether a run may use each weight only a few times, so that memory is its limit.
+  bool read_once;
   Tensor& packed;
 };
 
@@ -185,6 +187,19 @@ struct DeltaRule {
   const Tensor& beta;
   const Tensor& state;
   const Tensor& out;
+};
+
+/// out = softmax(queries @ keys' * scale + mask) @ values, with the bits of Matmul, Elementwise and
+/// Softmax in f32. The tensors are [batch, heads, sequence, size], and several query heads may share
+/// a key head. A back end needs no kernel for it: the three primitives then take its place.
+struct Attention {
+  const Tensor& queries;
+  const Tensor& keys;
+  const Tensor& values;
+  const Tensor& mask;  ///< Optional. Booleans, or numbers to add, with the shape of the scores.
+  const Tensor& out;
+  double scale;
+  std::optional<std::int64_t> causal_offset;  ///< Query i sees only the keys up to i + this.
 };
 
 /// A window that slides over the spatial axes. Each list has one entry per axis.

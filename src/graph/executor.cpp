@@ -13,7 +13,8 @@ namespace anybf16::graph {
 namespace {
 
 Graph prepared(Graph graph, bool optimize) {
-  for (const auto pass : {remove_dead_nodes, fold_constants, fuse_elementwise, pack_weights}) {
+  for (const auto pass :
+       {remove_dead_nodes, fold_constants, fuse_elementwise, join_products, pack_weights}) {
     if (optimize) pass(graph);
   }
   upload_constants(graph);

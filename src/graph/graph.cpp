@@ -6,7 +6,7 @@
 namespace anybf16::graph {
 
 std::string node_label(const std::string& op, const std::string& name) {
-  return fmt::format("{} node {}", op, quote(name));
+  return fmt::format("{} node {}", printable(op), quote(name));
 }
 
 void Node::run(const Call& call) const {

@@ -69,6 +69,8 @@ struct Packing {
   std::function<Tensor(const Tensor&)> pack;
   /// The node only gathers rows of its input 0, which may then be a transposed packed matrix.
   bool looks_up_rows = false;
+  /// The node is input 0 times input 1, and no more.
+  bool is_plain_product = false;
 };
 
 /// What errors call a node.

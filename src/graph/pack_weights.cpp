@@ -51,11 +51,13 @@ void pack_weights(Graph& graph) {
       entry->second = graph.add_constant(packed);
       // An embedding that is also the output matrix is kept once.
       for (ValueId* table : tables) {
-        if (ops::is_packed(packed) && is_transpose(graph.values[*table].constant, weights))
+        if (ops::is_packed(packed) && packed.shape() == weights.shape() &&
+            is_transpose(graph.values[*table].constant, weights))
           replace(*table, graph.add_constant(packed.move_axis(0, 1)));
       }
     }
     replace(node->inputs[1], entry->second);
+    node->packing = {};
   }
 }
 

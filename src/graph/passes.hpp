@@ -14,6 +14,10 @@ void fold_constants(Graph& graph);
 /// Joins each elementwise node into the one elementwise node that reads it.
 void fuse_elementwise(Graph& graph);
 
+/// Makes one product of those that multiply the same value by small constant matrices, as the
+/// projections of attention do. `pack_weights` must follow.
+void join_products(Graph& graph);
+
 /// Replaces constant weights by the form that the current back end multiplies by fastest.
 void pack_weights(Graph& graph);
 

@@ -34,7 +34,58 @@ std::string describe_unsupported(const onnx::NodeProto& node, int opset) {
                      known->first_opset);
 }
 
+/// Measures the graph that inlining would give, in no more time than the file takes to read.
+class SizeCheck {
+ public:
+  struct Size {
+    std::int64_t nodes = 0;
+    int depth = 0;
+  };
+
+  explicit SizeCheck(const onnx::ModelProto& model) : functions_(model) {}
+
+  /// Throws if they nest too deep below `depth`, as a function that calls itself does.
+  Size of(const Nodes& nodes, int depth) {
+    require_shallow(depth);
+    Size total;
+    const auto add = [&](Size inner) {
+      total = {std::min(total.nodes + inner.nodes, max_nodes + 1),
+               std::max(total.depth, inner.depth + 1)};
+      require_shallow(depth + total.depth);
+    };
+    for (const onnx::NodeProto& node : nodes) {
+      ++total.nodes;
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) add(of(attribute.g().node(), depth + 1));
+      }
+      const onnx::FunctionProto* function = functions_.called_by(node);
+      if (function == nullptr) continue;
+      if (!known_.contains(function)) known_.emplace(function, of(function->node(), depth + 1));
+      add(known_[function]);
+    }
+    return total;
+  }
+
+ private:
+  Functions functions_;
+  std::map<const onnx::FunctionProto*, Size> known_;
+};
+
 }  // namespace
+
+void require_shallow(int depth) {
+  require(depth <= max_nesting, "graphs and functions nest more than {} deep", max_nesting);
+}
+
+Functions::Functions(const onnx::ModelProto& model) {
+  for (const onnx::FunctionProto& function : model.functions())
+    by_name_[{function.domain(), function.name(), function.overload()}] = &function;
+}
+
+const onnx::FunctionProto* Functions::called_by(const onnx::NodeProto& node) const {
+  const auto found = by_name_.find({node.domain(), node.op_type(), node.overload()});
+  return found != by_name_.end() ? found->second : nullptr;
+}
 
 std::string full_name(const onnx::NodeProto& node) {
   return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
@@ -52,20 +103,18 @@ onnx::ModelProto parse_model(const io::ProtoFile& file) {
   onnx::ModelProto proto;
   require(file.parse(proto) && proto.has_graph() && !proto.opset_import().empty(), "{}",
           diagnose(file.bytes()));
+  require(SizeCheck(proto).of(proto.graph().node(), 0).nodes <= max_nodes,
+          "the model has more than {} nodes, with its functions inlined", max_nodes);
   return proto;
 }
 
 Model::Model(io::ProtoFile& file, onnx::ModelProto parsed, bool optimize)
-    : file(file), proto(std::move(parsed)), optimize(optimize) {
-  for (const onnx::FunctionProto& function : proto.functions()) {
-    functions_[{function.domain(), function.name(), function.overload()}] = &function;
-  }
+    : file(file), proto(std::move(parsed)), optimize(optimize), functions_(proto) {
   require_supported_operators();
 }
 
 Definition Model::definition_of(const onnx::NodeProto& node, int opset) const {
-  const auto own = functions_.find({node.domain(), node.op_type(), node.overload()});
-  if (own != functions_.end()) return {.function = own->second};
+  if (const onnx::FunctionProto* own = functions_.called_by(node)) return {.function = own};
   const std::string name = full_name(node);
   const Operator* standard = find_operator(name);
   if (const onnx::OpSchema* schema = contributed_schema(name))

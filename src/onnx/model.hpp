@@ -21,9 +21,12 @@ using OpsetImports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto
 inline constexpr int max_nesting = 64;
 
 /// A model has no more nodes than this, with its functions inlined.
-inline constexpr std::int64_t max_nodes = 1 << 22;
+inline constexpr std::int64_t max_nodes = 1 << 20;
 
-/// Throws if the file is not a model.
+/// Throws if `depth` is past `max_nesting`.
+void require_shallow(int depth);
+
+/// Throws if the file is not a model, or is past those two limits.
 onnx::ModelProto parse_model(const io::ProtoFile& file);
 
 /// The operator, with its domain in front unless that is the standard one.
@@ -37,6 +40,21 @@ Nodes bound_body(const onnx::FunctionProto& function, const onnx::NodeProto& cal
 
 /// The version of the standard operators in `imports`, or else `inherited`.
 int standard_opset(const OpsetImports& imports, int inherited);
+
+/// A model's own functions.
+class Functions {
+ public:
+  explicit Functions(const onnx::ModelProto& model);
+
+  /// Null if `node` calls none.
+  const onnx::FunctionProto* called_by(const onnx::NodeProto& node) const;
+
+ private:
+  /// By domain, name and overload.
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>,
+           const onnx::FunctionProto*>
+      by_name_;
+};
 
 /// Either a function of the model's own, or an operator in the table, or neither.
 struct Definition {
@@ -55,7 +73,7 @@ class Model {
   io::ProtoFile& file;
   onnx::ModelProto proto;
   bool optimize;
-  /// How many more nodes may be imported. Functions that call each other can multiply them.
+  /// How many more nodes may be imported. A graph that is passed to a function multiplies them.
   std::int64_t node_budget = max_nodes;
   /// If set, runs show it each named value that is not a constant or local to a function.
   std::function<void(const std::string&, const Tensor&)> observer;
@@ -63,9 +81,7 @@ class Model {
  private:
   void require_supported_operators() const;
 
-  /// By domain, name and overload.
-  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
-      functions_;
+  Functions functions_;
 };
 
 }  // namespace anybf16::onnx_import

@@ -1,5 +1,7 @@
 #include "onnx/scope.hpp"
 
+#include <algorithm>
+
 #include "core/element.hpp"
 
 namespace anybf16::onnx_import {
@@ -13,7 +15,7 @@ Scope::Scope(Scope& parent, graph::Graph& graph)
       opset_(parent.opset_),
       depth_(parent.depth_ + 1),
       prefix_(parent.prefix_) {
-  require(depth_ <= max_nesting, "graphs and functions nest more than {} deep", max_nesting);
+  require_shallow(depth_);
 }
 
 void Scope::import_graph(const onnx::GraphProto& proto,
@@ -73,7 +75,10 @@ ValueId Scope::find(const std::string& name) {
                with_context([&] { return "tensor " + quote(name); },
                             [&] { return model_.file.tensor(*stored->second); }));
   }
-  require(outer_ != nullptr, "{} is not defined before it is used", quote(name));
+  require(outer_ != nullptr,
+          "{} is not defined before it is used: it is missing, or the nodes are out of order or in "
+          "a cycle",
+          quote(name));
   const ValueId outside = outer_->find(name);
   if (outside == no_value) return no_value;
   const graph::Value& value = outer_->graph_.values[outside];
@@ -112,8 +117,9 @@ void Scope::import_nodes(const Nodes& nodes) {
   for (const onnx::NodeProto& node : nodes) {
     const auto label = [&] { return graph::node_label(node.op_type(), name_of(node)); };
     with_context(label, [&] {
+      Interruptible::poll();
       require(--model_.node_budget >= 0, "the model has too many nodes");
-      const Values outputs = import_node(node);
+      const Values outputs = import_once(node);
       for (int i = 0; i < node.output_size(); ++i) {
         const std::string& name = node.output(i);
         if (name.empty()) continue;
@@ -123,6 +129,32 @@ void Scope::import_nodes(const Nodes& nodes) {
       }
     });
   }
+}
+
+/// Exporters repeat constants and arithmetic on shapes in every layer. No operator is random: even
+/// Dropout follows from its seed.
+Values Scope::import_once(const onnx::NodeProto& node) {
+  const bool has_body = std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g) ||
+                        model_.definition_of(node, opset_).function != nullptr;
+  if (!model_.optimize || has_body) return import_node(node);
+  std::string key;
+  const auto add = [&](auto number) {
+    key.append(reinterpret_cast<const char*>(&number), sizeof number);
+  };
+  add(node.input_size());
+  add(node.output_size());
+  for (const ValueId input : find_inputs(node)) add(input);
+  for (const std::string& output : node.output()) {
+    const auto declared = declared_types_.find(output);
+    add(output.empty() ? -1 : declared == declared_types_.end() ? 0 : declared->second);
+  }
+  for (const onnx::AttributeProto& attribute : node.attribute()) {
+    add(attribute.ByteSizeLong());
+    key += attribute.SerializeAsString();
+  }
+  key += full_name(node);
+  if (const auto known = imported_.find(key); known != imported_.end()) return known->second;
+  return imported_[std::move(key)] = import_node(node);
 }
 
 Values Scope::import_node(const onnx::NodeProto& node) {

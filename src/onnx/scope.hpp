@@ -36,6 +36,7 @@ class Scope {
 
   ValueId find(const std::string& name);
   void import_nodes(const Nodes& nodes);
+  Values import_once(const onnx::NodeProto& node);
   Values import_node(const onnx::NodeProto& node);
   ValueId observed(ValueId value, const std::string& name);
   ValueId cast(ValueId value, DType dtype, const std::string& name);
@@ -57,6 +58,8 @@ class Scope {
   Scope* outer_ = nullptr;
   Values captured_;
   std::unordered_map<std::string, ValueId> values_;
+  /// The outputs of each node, by all that they depend on.
+  std::unordered_map<std::string, Values> imported_;
   /// Read when first used.
   std::unordered_map<std::string, const onnx::TensorProto*> initializers_;
   std::unordered_map<std::string, int> declared_types_;

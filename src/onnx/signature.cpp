@@ -21,8 +21,8 @@ std::string to_string(const TensorInfo& info) {
     if (const auto* fixed = std::get_if<std::int64_t>(&extent)) {
       extents.push_back(std::to_string(*fixed));
     } else {
-      const std::string escaped = quote(std::get<std::string>(extent));
-      extents.push_back(escaped.size() > 2 ? escaped.substr(1, escaped.size() - 2) : "?");
+      const std::string& name = std::get<std::string>(extent);
+      extents.push_back(name.empty() ? "?" : printable(name));
     }
   }
   return fmt::format("{}[{}]", info.dtype, fmt::join(extents, ","));

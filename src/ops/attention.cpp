@@ -83,6 +83,13 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
   if (given.mask)
     options.mask = given.mask.broadcast_to(queries.shape().first(3) + Dims{key_count});
 
+  // With the heads inside the sequence, which is how the next node usually wants them.
+  Attended result{allocate(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)}).move_axis(1, 2), {}};
+  if (!options.wanted_scores && !options.key_counts && options.softcap <= 0 && result.values.size() > 0 &&
+      current_backend().try_launch(primitive::Attention{queries, keys, values, options.mask, result.values, *options.scale, options.causal_offset})) {
+    return result;
+  }
+
   // Taking the queries in blocks bounds the memory of the scores, and skips the keys that a causal
   // mask hides from a whole block. Their terms would be exact zeros, so no bit changes.
   constexpr std::int64_t block_scores = 1 << 19;
@@ -91,7 +98,6 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
       options.wanted_scores ? length
                             : std::max<std::int64_t>(48, block_scores / (scores_per_query + 1));
 
-  Attended result;
   std::int64_t first = 0;
   do {
     const std::int64_t rows = std::min(block, length - first);
@@ -109,11 +115,6 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
     }
     const Tensor part = grouped_matmul(weights, values.slice(2, 0, seen), dtype);
     if (rows == length) return {part, result.scores};
-    if (first == 0) {
-      // With the heads inside the sequence, which is how the next node usually wants them.
-      result.values = allocate(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)})
-                          .move_axis(1, 2);
-    }
     copy_into(part, result.values.slice(2, first, rows));
     first += rows;
   } while (first < length);

@@ -59,7 +59,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias)
 
 Tensor pack_matrix(const Tensor& b) {
   if (b.rank() != 2 || b.shape(1) == 1) return b;
-  const Tensor packed = pack_weights(b.unsqueeze(0));
+  const Tensor packed = pack_weights(b.unsqueeze(0), true);
   return packed.as_strided(b.shape(), packed.strides().from(1));
 }
 
@@ -84,10 +84,10 @@ Tensor as_bias(const Tensor& bias, std::int64_t n, DType dtype) {
   return contiguous(convert(bias, accumulator_type(dtype)));
 }
 
-Tensor pack_weights(const Tensor& weights) {
+Tensor pack_weights(const Tensor& weights, bool read_once) {
   if (weights.dtype() != DType::bf16 || weights.size() == 0) return weights;
   Tensor packed;
-  launch(primitive::PackWeights{as_right_operand(weights), packed});
+  launch(primitive::PackWeights{as_right_operand(weights), read_once, packed});
   return packed;
 }
 

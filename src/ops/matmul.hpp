@@ -23,7 +23,7 @@ Tensor as_right_operand(const Tensor& b);
 Tensor as_bias(const Tensor& bias, std::int64_t n, DType dtype);
 
 /// [batch, k, n] packed, if it is bf16 and not empty.
-Tensor pack_weights(const Tensor& weights);
+Tensor pack_weights(const Tensor& weights, bool read_once);
 
 inline bool is_packed(const Tensor& weights) { return weights.buffer()->packed(); }
 

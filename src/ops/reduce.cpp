@@ -14,10 +14,15 @@ namespace {
 
 /// `x` as [kept axes..., all reduced elements], in an arithmetic type.
 struct Rows {
-  Rows(const Tensor& x, const Dims& axes) {
+  /// With `any_order` the elements may come in the order in which they lie in memory.
+  Rows(const Tensor& x, const Dims& axes, bool any_order = false) {
     const Dims kept = other_axes(resolve_axes(axes, x.rank()), x.rank());
     reduced = other_axes(kept, x.rank());
-    const Tensor moved = to_arithmetic(x).transpose(kept + reduced);
+    Dims order = kept;
+    for (const std::int64_t axis : any_order ? x.axes_by_stride() : reduced) {
+      if (reduced.contains(axis)) order.push_back(axis);
+    }
+    const Tensor moved = to_arithmetic(x).transpose(order);
     result_shape = moved.shape().first(kept.size());
     terms = reshape(moved, result_shape + Dims{element_count(moved.shape().from(kept.size()))});
   }
@@ -59,7 +64,8 @@ Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_f
 }  // namespace
 
 Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
-  Rows rows(x, axes);
+  Rows rows(x, axes,
+            !x.is_contiguous() && (op == Op::minimum || op == Op::maximum || !is_float(x.dtype())));
   if (x.size() == 0) {
     return rows.restore(widen(identity(op, x.dtype())).broadcast_to(rows.result_shape), keep_axes);
   }

@@ -56,6 +56,7 @@ void check_window(const Window& window, const Tensor& x) {
   require(x.rank() >= 3, "expected [batch, channels, spatial...], got {}", x);
   // Small enough that no product of two overflows.
   constexpr std::int64_t limit = INT32_MAX;
+  constexpr std::int64_t max_window = 1 << 20;
   const auto check = [&](std::string_view name, const Dims& list, std::int64_t least) {
     require(list.size() == x.rank() - 2, "{} {} do not have one entry for each spatial axis of {}",
             name, list, x);
@@ -63,6 +64,8 @@ void check_window(const Window& window, const Tensor& x) {
             "{} {} are out of range", name, list);
   };
   check("window extents", window.size, 1);
+  require(element_count(window.size) <= max_window, "a window of {} has more than {} elements",
+          window.size, max_window);
   check("strides", window.strides, 1);
   check("dilations", window.dilations, 1);
   check("pads", window.pads_before, -limit);
@@ -94,7 +97,7 @@ Tensor pack_filter(const Tensor& filter, std::int64_t groups) {
   check_groups(filter, groups);
   // The first two only put the elements in the order in which filter_matrices needs no copy.
   if (is_depthwise(filter, groups)) return contiguous(filter.move_axis(0, -1)).move_axis(-1, 0);
-  const Tensor packed = pack_weights(filter_matrices(filter, groups));
+  const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
   if (!is_packed(packed)) return channels_last(filter).move_axis(-1, 1);
   return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
 }

@@ -21,7 +21,7 @@ MODELS = Path(os.environ.get("ANYBF16_TEST_MODELS", ROOT / "tests" / "models"))
 DATA_SETS = sorted(MODELS.glob("**/test_data_set_*"))
 # The device that sessions and array functions are tested on.
 DEVICE = os.environ.get("ANYBF16_TEST_DEVICE", "cpu")
-TOOL = Path(sys.executable).with_name("anybf16")
+TOOL = Path(os.environ.get("ANYBF16_TEST_TOOL", Path(sys.executable).with_name("anybf16")))
 
 
 def to_bf16(x):

@@ -247,4 +247,4 @@ def test_bad_arguments_get_an_error_that_names_the_cause(call, message):
 def test_the_type_stub_has_every_name():
     stub = ast.parse(Path(anybf16.__file__).with_name("_core.pyi").read_text())
     declared = {node.name for node in stub.body if isinstance(node, ast.ClassDef | ast.FunctionDef)}
-    assert declared == {name for name in dir(anybf16._core) if not name.startswith("_")}
+    assert declared == {name for name in dir(anybf16._core) if not name.startswith("__")}

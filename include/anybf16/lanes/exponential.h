@@ -25,6 +25,19 @@ ANYBF16_LANE f32 exp_f32(f32 x) {
   return unless_nan(x, scale_f32(fraction, power.exponent));
 }
 
+// exp_f32 for x <= 0, as in softmax, in fewer steps. A NaN gives some NaN.
+ANYBF16_LANE f32 exp_of_nonpositive(f32 x) {
+#if ANYBF16_FLUSHES_DENORMALS
+  return exp_f32(x);
+#else
+  const mask in_range = x > -104.0f;
+  const Exponential power = short_exp(widen(select(in_range, x, 0.0f)));
+  // The first product is exact, and 2^64 times too large, so that only the second can round.
+  const f32 large = (1.0f + power.excess) * power_of_two(power.exponent + 64);
+  return select(in_range, large * 0x1p-64f, select(is_nan(x), x, 0.0f));
+#endif
+}
+
 // 2^x to 45 bits. Past +-200, where every result has long overflowed or vanished, x is cut off.
 ANYBF16_LANE_LARGE Scaled wide_exp2(Wide x) {
   const f32 hi = between(x.hi, -200.0f, 200.0f);

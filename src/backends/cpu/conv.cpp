@@ -3,6 +3,7 @@
 #include <cstring>
 #include <vector>
 
+#include "backends/cpu/copy.hpp"
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/fold_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
@@ -49,25 +50,32 @@ class ConvProduct final : public Product {
                  const std::byte** starts) const override {
     const std::int64_t begin = rows.first_term * size_of(left_type);
     const std::int64_t bytes = rows.terms * size_of(left_type);
-    const int first_tap = static_cast<int>(begin / tap_bytes_);
+    const std::int64_t first_tap = begin / tap_bytes_;
+    const std::int64_t step = window_.pixel_step();
     SlidingWindow::Position position = window_.position(rows.first);
-    for (int r = 0; r < rows.count; ++r, window_.advance(position)) {
-      starts[r] = room + r * bytes;
+    for (std::int64_t r = 0; r < rows.count;) {
+      const std::int64_t alike = std::min(window_.alike_from(position), rows.count - r);
+      for (std::int64_t i = r; i < r + alike; ++i) starts[i] = room + i * bytes;
       std::int64_t skipped = begin - first_tap * tap_bytes_;
       for (std::int64_t done = 0, tap = first_tap; done < bytes; skipped = 0) {
+        const bool padding = window_.is_padding(position, tap);
         const int taps = position.inside ? adjacent_[tap] : 1;
         const std::int64_t run = std::min(taps * tap_bytes_ - skipped, bytes - done);
-        const std::byte* source = item.left + position.offset + window_.tap_offset(tap) + skipped;
-        if (window_.is_padding(position, tap)) {
-          std::memset(room + r * bytes + done, 0, run);
+        const std::int64_t offset = position.offset + window_.tap_offset(tap) + skipped;
+        std::byte* target = room + r * bytes + done;
+        if (padding) {
+          for (std::int64_t i = 0; i < alike; ++i) std::memset(target + i * bytes, 0, run);
         } else if (run == bytes) {
-          starts[r] = source;
+          for (std::int64_t i = 0; i < alike; ++i) starts[r + i] = item.left + offset + i * step;
         } else {
-          std::memcpy(room + r * bytes + done, source, run);
+          copy_plane(1, {const_cast<std::byte*>(item.left + offset), step, 1}, {target, bytes, 1},
+                     alike, run);
         }
         done += run;
         tap += taps;
       }
+      r += alike;
+      window_.advance(position, alike);
     }
   }
 
@@ -85,31 +93,42 @@ bool is_depthwise(const Conv& work) {
          filter.dtype() == work.in.dtype() && filter.dtype() != DType::f16;
 }
 
+/// Along the last spatial axis, the windows of neighbouring pixels differ by a fixed distance. So a
+/// run of pixels that have the same taps in the padding shares each vector of weights.
 void depthwise(const Conv& work) {
   const SlidingWindow window(work.window, work.in, work.out);
-  const FoldKernel add_weighted = product_folds(work.in.dtype()).weighted;
+  const auto add_weighted = product_folds(work.in.dtype()).weighted;
   const std::int64_t channels = work.in.shape(-1);
   const std::int64_t pixel_bytes = channels * size_of(work.in.dtype());
   const DType out_type = work.out.dtype();
+  const std::int64_t sum_bytes = channels * size_of(accumulator_type(out_type));
+  const std::int64_t longest = std::clamp<std::int64_t>((16 << 10) / sum_bytes / 8 * 8, 8, 64);
   const auto body = [&](std::int64_t pixel, std::int64_t end) {
-    const Scratch scratch{channels * size_of(accumulator_type(out_type)), pixel_bytes};
+    const Scratch scratch{longest * sum_bytes, pixel_bytes, longest * sum_bytes};
     std::byte* zeros = scratch.region(1);
     std::memset(zeros, 0, pixel_bytes);
-    for (auto position = window.position(pixel); pixel < end; ++pixel, window.advance(position)) {
+    std::byte* biases = work.bias ? scratch.region(2) : nullptr;
+    for (std::int64_t i = 0; i < std::min(longest, end - pixel) && work.bias; ++i)
+      std::memcpy(biases + i * sum_bytes, work.bias.data(), sum_bytes);
+    for (auto position = window.position(pixel); pixel < end;) {
+      const std::int64_t count = std::min({window.alike_from(position), longest, end - pixel});
       const std::byte* taps[contraction_block];
+      std::int64_t steps[contraction_block];
       for (int tap = 0; tap < window.tap_count(); ++tap) {
-        taps[tap] = window.is_padding(position, tap)
-                        ? zeros
-                        : work.in.data() + position.offset + window.tap_offset(tap);
+        const bool padding = window.is_padding(position, tap);
+        taps[tap] = padding ? zeros : work.in.data() + position.offset + window.tap_offset(tap);
+        steps[tap] = padding ? 0 : window.pixel_step();
       }
-      add_weighted({scratch.region(0), true, taps, window.tap_count(), channels, work.filter.data(),
-                    work.filter.stride(1)});
-      store_accumulators(scratch.region(0), work.bias ? work.bias.data() : nullptr,
+      add_weighted({scratch.region(0), taps, steps, window.tap_count(), count, channels,
+                    work.filter.data(), work.filter.stride(1)});
+      store_accumulators(scratch.region(0), biases,
                          work.out.data() + pixel * channels * size_of(out_type), out_type,
-                         channels);
+                         count * channels);
+      pixel += count;
+      window.advance(position, count);
     }
   };
-  parallel_for(work.out.size() / channels, work.out.size() * window.tap_count() / 6.0, body);
+  parallel_for(work.out.size() / channels, work.out.size() * window.tap_count() / 12.0, body);
 }
 
 }  // namespace

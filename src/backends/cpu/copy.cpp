@@ -30,8 +30,13 @@ void copy_rows(Plane from, Plane to, std::int64_t rows, std::int64_t columns) {
   for (std::int64_t row = 0; row < rows; ++row) {
     const T* source = element_at<T>(from, row, 0);
     T* target = element_at<T>(to, row, 0);
-    if (from.column_stride != 0) {
+    if (from.column_stride != 0 && columns * sizeof(T) > 1024) {
       std::memcpy(target, source, columns * sizeof(T));
+      continue;
+    }
+    if (from.column_stride != 0) {  // For a short row, the call would take longer than the copy.
+      for (std::int64_t i = 0; i < columns; i += lanes_of<decltype(d)>)
+        store(load(d, source + i, columns - i), d, target + i, columns - i);
       continue;
     }
     const auto repeated = hn::Set(d, *source);
@@ -61,6 +66,22 @@ void copy_transposed(D d, Plane from, Plane to, std::int64_t rows, std::int64_t 
   }
 }
 
+/// From every other element.
+template <class T>
+void copy_alternate(Plane from, Plane to, std::int64_t rows, std::int64_t columns) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t n = lanes_of<decltype(d)>;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const T* source = element_at<T>(from, row, 0);
+    T* target = element_at<T>(to, row, 0);
+    for (std::int64_t i = 0; i < columns; i += n) {
+      const std::int64_t left = 2 * (columns - i) - 1;
+      const auto high = left > n ? load(d, source + 2 * i + n, left - n) : hn::Zero(d);
+      store(hn::ConcatEven(d, high, load(d, source + 2 * i, left)), d, target + i, columns - i);
+    }
+  }
+}
+
 template <class T>
 void copy_plane_of(Plane from, Plane to, std::int64_t rows, std::int64_t columns) {
   constexpr std::int64_t size = sizeof(T);
@@ -68,6 +89,8 @@ void copy_plane_of(Plane from, Plane to, std::int64_t rows, std::int64_t columns
     if (from.column_stride == size || from.column_stride == 0) {
       return copy_rows<T>(from, to, rows, columns);
     }
+    if (from.column_stride == 2 * size && (rows == 1 || from.row_stride != size))
+      return copy_alternate<T>(from, to, rows, columns);
     const hn::CappedTag<T, HWY_REGISTERS / 2> d;
     if (from.row_stride == size && std::min(rows, columns) >= lanes_of<decltype(d)>) {
       return copy_transposed(d, from, to, rows, columns);

@@ -39,14 +39,14 @@ HWY_INLINE void fold_columns(const Fold& fold, AccumulatorOf<Stored> identity, s
     HWY_UNROLL(4)
     for (int v = 0; v < vectors; ++v) {
       const std::int64_t column = first + v * width;
-      sums[v] = step(sums[v], load_wide(d, row + column, available), i, column, available);
+      sums[v] = step(sums[v], load_wide(d, row + column, available), i);
     }
   }
   HWY_UNROLL(4)
   for (int v = 0; v < vectors; ++v) store(sums[v], d, out + v * width, available);
 }
 
-/// sum = step(sum, term, row, column, available) for each row in turn.
+/// sum = step(sum, term, row) for each row in turn.
 template <class Stored, class Step>
 HWY_INLINE void fold_rows(const Fold& fold, AccumulatorOf<Stored> identity, const Step& step) {
   constexpr std::int64_t width = lanes_of<Tag<Stored>>;
@@ -65,27 +65,57 @@ template <Op op, class Stored>
 void across_rows(const Fold& shared) {
   const Fold fold = shared;  // A copy that the stores cannot alias.
   fold_rows<Stored>(fold, neutral<op, AccumulatorOf<Stored>>,
-                    [](auto sum, auto term, auto...) HWY_ATTR { return combine<op>(sum, term); });
+                    [](auto sum, auto term, int) HWY_ATTR { return combine<op>(sum, term); });
 }
 
 template <class Stored>
 void scaled(const Fold& shared) {
   const Fold fold = shared;
   const auto* factors = static_cast<const AccumulatorOf<Stored>*>(fold.factors);
-  fold_rows<Stored>(fold, 0, [&](auto sum, auto term, int row, auto...) HWY_ATTR {
+  fold_rows<Stored>(fold, 0, [&](auto sum, auto term, int row) HWY_ATTR {
     return fused_multiply_add(hn::Set(Tag<Stored>(), factors[row]), term, sum);
   });
 }
 
+template <int pixels, class Stored>
+HWY_INLINE void weigh_pixels(const WeightedFold& fold, std::int64_t first, std::int64_t column,
+                             std::int64_t available) {
+  const Tag<Stored> d;
+  hn::Vec<decltype(d)> sums[pixels];
+  for (auto& sum : sums) sum = hn::Zero(d);
+  for (int i = 0; i < fold.count; ++i) {
+    const auto weights = load_wide(
+        d, static_cast<const Stored*>(fold.weights) + i * fold.weight_stride + column, available);
+    const std::int64_t step = fold.steps[i];
+    const std::byte* row = fold.rows[i] + first * step + column * sizeof(Stored);
+    HWY_UNROLL(8)
+    for (int p = 0; p < pixels; ++p) {
+      const auto terms = load_wide(d, reinterpret_cast<const Stored*>(row + p * step), available);
+      sums[p] = fused_multiply_add(terms, weights, sums[p]);
+    }
+  }
+  auto* out = static_cast<AccumulatorOf<Stored>*>(fold.sums) + first * fold.columns + column;
+  HWY_UNROLL(8)
+  for (int p = 0; p < pixels; ++p) store(sums[p], d, out + p * fold.columns, available);
+}
+
+template <int pixels, class Stored>
+void weigh_columns(const WeightedFold& shared, std::int64_t first) {
+  const WeightedFold fold = shared;
+  constexpr std::int64_t width = lanes_of<Tag<Stored>>;
+  std::int64_t j = 0;
+  for (; j + width <= fold.columns; j += width) weigh_pixels<pixels, Stored>(fold, first, j, width);
+  if (j < fold.columns) weigh_pixels<pixels, Stored>(fold, first, j, fold.columns - j);
+}
+
 template <class Stored>
-void weighted(const Fold& shared) {
-  const Fold fold = shared;
-  const auto step = [&](auto sum, auto term, int row, std::int64_t column,
-                        std::int64_t available) HWY_ATTR {
-    const auto* factors = static_cast<const Stored*>(fold.factors) + row * fold.factor_stride;
-    return fused_multiply_add(term, load_wide(Tag<Stored>(), factors + column, available), sum);
-  };
-  fold_rows<Stored>(fold, 0, step);
+void weighted(const WeightedFold& fold) {
+  constexpr int block = sizeof(Stored) <= 4 ? 8 : 1;
+  // The last block overlaps the one before.
+  for (std::int64_t p = 0; p < fold.pixels && fold.pixels >= block; p += block)
+    weigh_columns<block, Stored>(fold, std::min(p, fold.pixels - block));
+  for (std::int64_t p = 0; p < fold.pixels && fold.pixels < block; ++p)
+    weigh_columns<1, Stored>(fold, p);
 }
 
 template <Op op, class Stored>

@@ -16,7 +16,19 @@ struct Fold {
   int count;
   std::int64_t columns;
   const void* factors = nullptr;
-  std::int64_t factor_stride = 0;
+};
+
+/// sums[p][j] = the sum over i, in order, of row(i, p)[j] * weights[i * weight_stride + j], where
+/// row(i, p) is `steps[i] * p` bytes after `rows[i]`. The weights have the type of the rows.
+struct WeightedFold {
+  void* sums;
+  const std::byte* const* rows;
+  const std::int64_t* steps;
+  int count;
+  std::int64_t pixels;
+  std::int64_t columns;
+  const void* weights;
+  std::int64_t weight_stride;
 };
 
 using FoldKernel = void (*)(const Fold&);
@@ -31,8 +43,7 @@ struct ReduceKernels {
 struct ProductFolds {
   /// accumulators[j] += rows[i][j] * factors[i], with factors of the accumulator type.
   FoldKernel scaled;
-  /// accumulators[j] += rows[i][j] * factors[i * factor_stride + j], with factors like the rows.
-  FoldKernel weighted;
+  void (*weighted)(const WeightedFold&);
 };
 
 /// `op` is add, multiply, minimum or maximum.

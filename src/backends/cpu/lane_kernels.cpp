@@ -9,8 +9,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/lane_kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/lanes-inl.h"
-#include "backends/cpu/vectors-inl.h"
+#include "backends/cpu/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE {
@@ -172,6 +171,12 @@ void choose(const ElementCall& call) {
   }
 }
 
+void round_to_bf16(const ElementCall& call) {
+  store_rounded(static_cast<Bf16Bits*>(call.out), call.count,
+                [in = static_cast<const float*>(call.in[0])](std::int64_t i, std::int64_t available)
+                    HWY_ATTR { return load(df, in + i, available); });
+}
+
 HWY_INLINE f32 same(f32 x) { return x; }
 HWY_INLINE u32 sign_of(f32 x) { return lanes::as_u32(x) >> 31; }
 
@@ -183,7 +188,7 @@ ANYBF16_COMPARISONS(ANYBF16_COMPARE)
 ElementKernel find_cast(DType from, DType to, Rounding rounding) {
   const bool nearest = rounding == Rounding::nearest_even;
   if (from == DType::f32 && to == DType::bf16) {
-    return nearest ? map<lanes::round_bf16, Bf16, F32> : map_rounding<lanes::round_bf16_as, Bf16>;
+    return nearest ? round_to_bf16 : map_rounding<lanes::round_bf16_as, Bf16>;
   }
   if (from == DType::f32 && to == DType::f16) {
     return nearest ? map<lanes::f32_to_f16, Halves, F32>

@@ -47,7 +47,7 @@ class MatmulProduct final : public Product {
 
 void pack_weights(const PackWeights& work) {
   work.packed =
-      Tensor(std::make_shared<PackedWeights>(work.weights), DType::bf16, work.weights.shape());
+      Tensor(std::make_shared<PackedWeights>(work.weights, work.read_once), DType::bf16, work.weights.shape());
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/normalize.hpp"
 #include "backends/cpu/target.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/element.hpp"
@@ -14,8 +15,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/normalize.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/lanes-inl.h"
 #include "backends/cpu/reduce-inl.h"
+#include "backends/cpu/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE {
@@ -27,7 +28,7 @@ using primitive::Softmax;
 template <class T>
 using Vector = hn::Vec<hn::ScalableTag<T>>;
 
-HWY_INLINE Vector<float> exp_of(Vector<float> x) { return lanes::exp_f32(x).raw; }
+HWY_INLINE Vector<float> exp_of(Vector<float> x) { return lanes::exp_of_nonpositive(x).raw; }
 HWY_INLINE float log_of(float x) { return hn::GetLane(lanes::log_f32(x).raw); }
 
 HWY_INLINE Vector<double> exp_of(Vector<double> x) {
@@ -39,46 +40,73 @@ HWY_INLINE Vector<double> exp_of(Vector<double> x) {
 }
 HWY_INLINE double log_of(double x) { return std::log(x); }
 
-/// x[i] = f(x[i], i, available), a vector at a time.
+/// Replaces a row by `result(i, available)`, a vector at a time.
 template <class T, class F>
-HWY_INLINE void update(T* x, std::int64_t length, const F& f) {
+HWY_INLINE void write_row(T* x, std::int64_t length, const F& result) {
   const hn::ScalableTag<T> d;
-  for (std::int64_t i = 0; i < length; i += lanes_of<decltype(d)>) {
-    store(f(load(d, x + i, length - i), i, length - i), d, x + i, length - i);
-  }
+  for (std::int64_t i = 0; i < length; i += lanes_of<decltype(d)>)
+    store(result(i, length - i), d, x + i, length - i);
 }
 
-template <class T>
-void process_row(const Softmax& work, T* x, std::int64_t length, std::int64_t) {
-  const hn::ScalableTag<T> d;
-  const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return load(d, x + i, n); };
-  // A NaN is skipped here, and then spreads through the sum.
-  const T top = reduce_row<Op::fmax>(d, length, terms);
-  constexpr T masked = neutral<Op::fmax, T>;
-  if (work.form == Softmax::Form::zero_if_all_masked && top == masked &&
-      std::count(x, x + length, masked) == length) {
-    return std::fill(x, x + length, 0);
+template <class F>
+HWY_INLINE void write_row(Bf16Bits* x, std::int64_t length, const F& result) {
+  store_rounded(x, length, result);
+}
+
+/// One row. A bf16 one is widened as it is read, and rounded as it is written. Any other is in
+/// `work` already, and its result stays there.
+template <class Stored>
+struct Row {
+  using T = AccumulatorOf<Stored>;
+
+  const Stored* in;
+  T* work;
+  Stored* out;
+  std::int64_t length;
+
+  HWY_INLINE Vector<T> term(std::int64_t i, std::int64_t available) const {
+    return load_wide(hn::ScalableTag<T>(), in + i, available);
   }
-  const bool logarithmic = work.form == Softmax::Form::log;
-  const T sum = reduce_row<Op::add>(d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+};
+
+template <class Stored>
+void softmax_row(Softmax::Form form, const Row<Stored> row) {
+  using T = AccumulatorOf<Stored>;
+  const hn::ScalableTag<T> d;
+  const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return row.term(i, n); };
+  // A NaN is skipped here, and then spreads through the sum.
+  const T top = reduce_row<Op::fmax>(d, row.length, terms);
+  constexpr T masked = neutral<Op::fmax, T>;
+  if (form == Softmax::Form::zero_if_all_masked && top == masked &&
+      reduce_row<Op::add>(d, row.length, terms) == masked) {
+    std::fill_n(row.out, row.length, 0);
+    return;
+  }
+  const bool logarithmic = form == Softmax::Form::log;
+  const T sum = reduce_row<Op::add>(d, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
     const auto shifted = hn::Sub(terms(i, n), hn::Set(d, top));
     const auto weight = exp_of(shifted);
-    store(logarithmic ? shifted : weight, d, x + i, n);
+    store(logarithmic ? shifted : weight, d, row.work + i, n);
     return weight;
   });
-  if (logarithmic) {
-    const auto offset = hn::Set(d, log_of(sum));
-    update(x, length, [&](auto v, auto...) HWY_ATTR { return hn::Sub(v, offset); });
-  } else {
-    const auto scale = hn::Set(d, 1 / sum);
-    update(x, length, [&](auto v, auto...) HWY_ATTR { return hn::Mul(v, scale); });
-  }
+  const auto total = hn::Set(d, logarithmic ? log_of(sum) : 1 / sum);
+  write_row(row.out, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+    const auto v = load(d, row.work + i, n);
+    return logarithmic ? hn::Sub(v, total) : hn::Mul(v, total);
+  });
 }
 
-template <class T>
-void process_row(const Norm& work, T* x, std::int64_t length, std::int64_t row) {
+template <class Stored>
+void process_row(const Softmax& work, const Row<Stored>& row, std::int64_t) {
+  softmax_row(work.form, row);
+}
+
+template <class Stored>
+void process_row(const Norm& work, const Row<Stored> row, std::int64_t index) {
+  using T = AccumulatorOf<Stored>;
   const hn::ScalableTag<T> d;
-  const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return load(d, x + i, n); };
+  const std::int64_t length = row.length;
+  const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return row.term(i, n); };
   const T mean = work.centre ? reduce_row<Op::add>(d, length, terms) / static_cast<T>(length) : 0;
   const auto centre = hn::Set(d, mean);
   const T squares = reduce_row<Op::add>(d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
@@ -86,55 +114,92 @@ void process_row(const Norm& work, T* x, std::int64_t length, std::int64_t row) 
     return hn::Mul(deviation, deviation);
   });
   const T inverse = 1 / std::sqrt(squares / static_cast<T>(length) + static_cast<T>(work.epsilon));
-  if (work.mean) work.mean.data<T>()[row] = canonical(mean);
-  if (work.inverse_deviation) work.inverse_deviation.data<T>()[row] = canonical(inverse);
+  if (work.mean) work.mean.data<T>()[index] = canonical(mean);
+  if (work.inverse_deviation) work.inverse_deviation.data<T>()[index] = canonical(inverse);
 
   const T* scale = work.scale ? work.scale.data<T>() : nullptr;
   const T* bias = work.bias ? work.bias.data<T>() : nullptr;
-  update(x, length, [&](auto v, std::int64_t i, std::int64_t n) HWY_ATTR {
-    v = hn::Mul(hn::Sub(v, centre), hn::Set(d, inverse));
+  write_row(row.out, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+    auto v = hn::Mul(hn::Sub(terms(i, n), centre), hn::Set(d, inverse));
     if (scale != nullptr) v = hn::Mul(v, load(d, scale + i, n));
     return bias != nullptr ? hn::Add(v, load(d, bias + i, n)) : v;
   });
 }
 
-/// Widens a few rows at a time, so that short rows share the cost of the calls.
-template <class T, class Work>
+/// Other types than bf16 are widened a few rows at a time, so that short rows share the calls.
+template <class Stored, class Work>
 void process_rows(const Work& work, double cycles_per_element) {
+  using T = AccumulatorOf<Stored>;
   const Tensor& in = work.in;
   const std::int64_t length = in.shape(-1);
   const std::int64_t batch = ceil_div(1024, length);
   const auto body = [&](std::int64_t first, std::int64_t end) {
     const Scratch scratch{batch * length * std::int64_t{sizeof(T)}};
     T* x = scratch.region<T>(0);
-    for (; first < end; first += batch) {
-      const std::int64_t rows = std::min(batch, end - first);
-      const std::int64_t offset = first * length;
-      load_accumulators(in.data() + offset * size_of(in.dtype()), in.dtype(), x, rows * length);
-      for (std::int64_t i = 0; i < rows; ++i) process_row(work, x + i * length, length, first + i);
-      store_accumulators(x, nullptr, work.out.data() + offset * size_of(work.out.dtype()),
-                         work.out.dtype(), rows * length);
+    if constexpr (std::is_same_v<Stored, Bf16Bits>) {
+      for (std::int64_t i = first; i < end; ++i)
+        process_row(work,
+                    Row<Stored>{in.data<Stored>() + i * length, x,
+                                work.out.template data<Stored>() + i * length, length},
+                    i);
+    } else {
+      for (; first < end; first += batch) {
+        const std::int64_t rows = std::min(batch, end - first);
+        const std::int64_t offset = first * length;
+        load_accumulators(in.data() + offset * size_of(in.dtype()), in.dtype(), x, rows * length);
+        for (std::int64_t i = 0; i < rows; ++i) {
+          T* row = x + i * length;
+          process_row(work, Row<T>{row, row, row, length}, first + i);
+        }
+        store_accumulators(x, nullptr, work.out.data() + offset * size_of(work.out.dtype()),
+                           work.out.dtype(), rows * length);
+      }
     }
   };
   const std::int64_t rows = in.size() / length;
   parallel_for(rows, in.size() * cycles_per_element + rows * 60.0, body);
 }
 
+template <class Work>
+void process(const Work& work, double cycles_in_f32, double cycles_in_f64) {
+  if (work.in.dtype() == DType::f64) return process_rows<double>(work, cycles_in_f64);
+  const bool in_bf16 = work.in.dtype() == DType::bf16 && work.out.dtype() == DType::bf16;
+  in_bf16 ? process_rows<Bf16Bits>(work, cycles_in_f32) : process_rows<float>(work, cycles_in_f32);
+}
+
 }  // namespace
 
-void softmax(const Softmax& work) {
-  work.in.dtype() == DType::f64 ? process_rows<double>(work, 20) : process_rows<float>(work, 1);
+void weigh_row(const ScoreRow& row) {
+  const hn::ScalableTag<float> d;
+  const auto scale = hn::Set(d, row.scale);
+  write_row(row.scores, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+    const auto score = hn::Mul(load(d, row.scores + i, n), scale);
+    if (row.addends != nullptr) return hn::Add(score, load(d, row.addends + i, n));
+    if (row.visible == nullptr) return score;
+    const hn::RebindToUnsigned<decltype(d)> du;
+    const auto flags =
+        hn::PromoteTo(du, load(hn::Rebind<std::uint8_t, decltype(d)>(), row.visible + i, n));
+    return hn::IfThenElse(hn::RebindMask(d, hn::Eq(flags, hn::Zero(du))),
+                          hn::Set(d, neutral<Op::fmax, float>), score);
+  });
+  softmax_row(Softmax::Form::zero_if_all_masked,
+              Row<float>{row.scores, row.scores, row.scores, row.length});
 }
 
-void norm(const Norm& work) {
-  work.in.dtype() == DType::f64 ? process_rows<double>(work, 1) : process_rows<float>(work, 0.5);
-}
+void softmax(const Softmax& work) { process(work, 1, 20); }
+
+void norm(const Norm& work) { process(work, 0.5, 1); }
 
 }  // namespace anybf16::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace anybf16::cpu {
+
+void weigh_scores(const ScoreRow& row) {
+  static const auto kernel = ANYBF16_FOR_ACTIVE_TARGET(weigh_row);
+  kernel(row);
+}
 
 void add_normalize_kernels(Backend& backend) {
   constexpr std::string_view reason = "each row stays in cache for all its passes";

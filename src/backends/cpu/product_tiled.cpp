@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/product.hpp"
@@ -19,12 +21,12 @@ struct Blocking {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t terms;
+  bool shares_left = false;
 };
 
-/// Half of the L2 cache.
-std::int64_t right_block_bytes() {
+std::int64_t l2_bytes() {
   static const std::int64_t bytes =
-      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, 256 << 10, 512 << 10);
+      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
   return bytes;
 }
 
@@ -34,10 +36,12 @@ std::int64_t even_part(std::int64_t total, std::int64_t limit, std::int64_t unit
   return round_up(ceil_div(total, ceil_div(total, limit)), unit);
 }
 
-/// Whether the right operand is used too little to be worth packing.
+bool is_coded(const Product& p) { return p.packed != nullptr && p.packed->is_coded(); }
+
+/// Whether the right operand is used too little to be worth putting in panels.
 bool stays_unpacked(const Product& p) {
-  return p.m <= max_unpacked_rows && p.packed == nullptr && p.right_type == DType::bf16 &&
-         p.right_k_stride == 1;
+  if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
+  return p.m <= max_unpacked_rows && p.right_type == DType::bf16 && p.right_k_stride == 1;
 }
 
 /// Then the time goes on writing the result, and threads had better not share its rows.
@@ -45,6 +49,7 @@ bool has_few_terms(const Product& p) { return p.k <= 128; }
 
 Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) {
   const std::int64_t right_size = p.right_type == DType::bf16 ? 2 : 4;
+  const std::int64_t unit = is_coded(p) ? band_columns : column_multiple;
   const bool few_rows = p.m <= 4 * tile_rows;
   std::int64_t terms = 4 * contraction_block;
 
@@ -54,20 +59,29 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
         p.packed == nullptr && p.right_n_stride == 1 ? contraction_block : 32 * contraction_block;
   terms = std::min(p.k, even_part(p.k, terms, contraction_block));
 
-  // One tile of rows reads packed weights once, so only an equal share for each thread matters.
+  // One tile of rows reads packed weights once, so the threads only have to share them evenly.
   if (p.m <= tile_rows && p.packed != nullptr && p.count == 1) {
+    if (is_coded(p))
+      return {tile_rows, unit * (stays_unpacked(p) ? 2 * ceil_div(p.n, 4096) : 1), terms};
     const std::int64_t tasks = round_up(ceil_div(p.n, 1024), threads);
-    return {tile_rows, round_up(ceil_div(p.n, tasks), column_multiple), terms};
+    return {tile_rows, round_up(ceil_div(p.n, tasks), unit), terms};
   }
 
-  const std::int64_t fitting = right_block_bytes() / (terms * right_size);
-  std::int64_t columns = std::clamp<std::int64_t>(fitting / 128 * 128, 128, 1024);
+  // A small left operand is packed once. The tasks can then be narrow, and so be shared evenly.
+  if (p.count == 1 && p.m > tile_rows && p.m <= 256 && p.m * p.k <= l2_bytes() / 5 &&
+      p.n >= 128 * threads && p.n * p.k >= 1 << 16)
+    return {p.m, p.n >= 512 * threads ? 128 : 64, std::min(terms, 4 * contraction_block), true};
+
+  // The cache also holds the block that is being fetched.
+  const std::int64_t fitting =
+      std::max<std::int64_t>(l2_bytes() / 4, 256 << 10) / (terms * right_size);
+  std::int64_t columns = std::clamp<std::int64_t>(fitting / 64 * 64, 64, 1024);
   if (stays_unpacked(p)) {
     columns = 1024;
   } else if (few_rows && p.packed == nullptr && p.right_n_stride != 1) {
-    columns = std::clamp<std::int64_t>(fitting / 2, column_multiple, 1024);
+    columns = std::clamp<std::int64_t>(fitting / 2, unit, 1024);
   }
-  columns = even_part(p.n, columns, column_multiple);
+  columns = even_part(p.n, columns, unit);
 
   // Between ranges of k, the sums of all of a task's rows wait in memory.
   constexpr std::int64_t max_sums = 256 << 10;
@@ -79,8 +93,8 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
     if (tasks >= 8 * threads || (tasks >= 2 * threads && tasks % threads == 0)) break;
     const bool by_rows =
         rows > tile_rows && (rows > columns || (has_few_terms(p) && rows > 4 * tile_rows));
-    if (columns > column_multiple && !by_rows) {
-      columns = round_up(columns / 2, column_multiple);
+    if (columns > unit && !by_rows) {
+      columns = round_up(columns / 2, unit);
     } else if (rows > tile_rows) {
       rows = round_up(rows / 2, tile_rows);
     } else {
@@ -90,21 +104,81 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
   return {rows, columns, terms};
 }
 
+/// The tiles are of equal height: one of a few rows would wait for its own FMAs.
+struct Tiling {
+  explicit Tiling(std::int64_t rows)
+      : rows(rows), tiles(ceil_div(rows, tile_kernels().tile_rows)) {}
+
+  std::int64_t first(std::int64_t tile) const { return rows * tile / tiles; }
+  int height(std::int64_t tile) const { return static_cast<int>(first(tile + 1) - first(tile)); }
+
+  std::int64_t rows;
+  std::int64_t tiles;
+};
+
+/// The whole left operand of one product, packed for all threads.
+class SharedLeft {
+ public:
+  SharedLeft(const Product& p, bool dot)
+      : tiling_(p.m),
+        tile_words_(left_bytes(p.k) / 4),
+        words_(tiling_.tiles * tile_words_ * 4),
+        exponents_(tiling_.tiles) {
+    const Product::Item item = p.item(0);
+    parallel_for(
+        tiling_.tiles, static_cast<double>(p.m * p.k) / 8, [&](std::int64_t i, std::int64_t end) {
+          const Scratch room{max_tile_rows * p.k * size_of(p.left_type)};
+          for (; i < end; ++i) {
+            const std::byte* starts[max_tile_rows];
+            const int height = tiling_.height(i);
+            p.find_rows(item, {tiling_.first(i), height, 0, p.k}, room.region(0), starts);
+            if (dot) {
+              exponents_[i] = tile_kernels().pack_left_pairs(starts, height, p.k, at(i, 0));
+            } else {
+              pack_left(starts, height, p.k, p.left_type, {}, false, at(i, 0));
+            }
+          }
+        });
+  }
+
+  /// From a multiple of `contraction_block` on.
+  std::uint32_t* at(std::int64_t tile, std::int64_t term) const {
+    return reinterpret_cast<std::uint32_t*>(words_.host()) + tile * tile_words_ +
+           left_bytes(term) / 4;
+  }
+
+  int least_exponent(std::int64_t tile) const { return exponents_[tile]; }
+
+ private:
+  Tiling tiling_;
+  std::int64_t tile_words_;
+  HostBuffer words_;
+  std::vector<int> exponents_;
+};
+
+/// One block of one product's result.
+struct Task {
+  Product::Item item;
+  std::int64_t row;
+  std::int64_t column;
+};
+
 /// One thread's memory and work.
 class Worker {
  public:
-  Worker(const Product& product, const Blocking& blocking, bool dot)
+  Worker(const Product& product, const Blocking& blocking, bool dot, const SharedLeft* shared)
       : p_(product),
+        shared_(shared),
         kernels_(tile_kernels()),
         blocking_(blocking),
         dot_(dot && !stays_unpacked(product)),
-        pairs_(p_.right_type == DType::bf16),
         keeps_sums_(blocking.terms < p_.k),
-        stride_(panel_stride(pairs_ ? ceil_div(blocking.terms, 2) : blocking.terms)),
+        stride_(panel_stride(p_.right_type == DType::bf16 ? ceil_div(blocking.terms, 2)
+                                                          : blocking.terms)),
         sums_stride_(blocking.columns + panel_columns),
         scratch_{
-            ceil_div(blocking.terms, contraction_block) * kernels_.tile_rows * row_words * 4,
-            p_.packed != nullptr || stays_unpacked(p_)
+            left_bytes(blocking.terms),
+            (p_.packed != nullptr && !is_coded(p_)) || stays_unpacked(p_)
                 ? 0
                 : blocking.columns / panel_columns * stride_ * 4,
             (keeps_sums_ ? blocking.rows : kernels_.tile_rows) * sums_stride_ * 4,
@@ -112,35 +186,41 @@ class Worker {
             p_.right_type == DType::f16 ? blocking.terms * blocking.columns * 4 : 0,
         } {}
 
-  void run(const Product::Item& item, std::int64_t first_row, std::int64_t column) {
-    const std::int64_t end_row = std::min(p_.m, first_row + blocking_.rows);
-    const std::int64_t columns = std::min(blocking_.columns, p_.n - column);
+  /// `next` is the task that this thread is likely to get after this one.
+  void run(const Task& task, const Task& next) {
+    const Tiling tiling(std::min(blocking_.rows, p_.m - task.row));
+    const std::int64_t columns = columns_from(task.column);
+    const std::int64_t tiles = tiling.tiles;
     for (std::int64_t term = 0; term < p_.k; term += blocking_.terms) {
-      const std::int64_t terms = std::min(blocking_.terms, p_.k - term);
-      const Right right = pack_right(item, term, terms, column, columns);
-      for (std::int64_t row = first_row; row < end_row; row += kernels_.tile_rows) {
-        const int rows =
-            static_cast<int>(std::min<std::int64_t>(kernels_.tile_rows, end_row - row));
-        float* sums = scratch_.region<float>(sums_region);
-        if (keeps_sums_) sums += (row - first_row) * sums_stride_;
-        const auto multiply = pack_left(item, {row, rows, term, terms}, right.least_exponent);
+      const std::int64_t terms = terms_from(term);
+      const bool last = term + terms == p_.k;
+      const Right right = pack_right(task, term);
+      Prefetcher prefetcher(
+          last ? memory_of(next, 0) : memory_of(task, term + terms),
+          tiles * ceil_div(columns, kernels_.tile_columns) * ceil_div(terms, contraction_block));
+      const bool prefetches = tiles > 1 && (!last || next.row == 0 || keeps_sums_);
+      for (std::int64_t i = 0; i < tiles; ++i) {
+        const std::int64_t first = tiling.first(i);
+        const int height = tiling.height(i);
+        float* sums =
+            scratch_.region<float>(sums_region) + (keeps_sums_ ? first * sums_stride_ : 0);
         const TileProduct tile{scratch_.region<std::uint32_t>(left_region),
                                right.panels,
-                               rows,
+                               height,
                                round_up(columns, column_multiple),
                                terms,
                                sums,
                                sums_stride_,
-                               term == 0};
-        right.unpacked.data != nullptr ? kernels_.multiply_unpacked(tile, right.unpacked)
-                                       : multiply(tile);
-        if (term + terms < p_.k) continue;
-        for (int r = 0; r < rows; ++r) {
-          store_accumulators(sums + r * sums_stride_,
-                             item.bias != nullptr ? item.bias + column * 4 : nullptr,
-                             item.out + ((row + r) * p_.out_stride + column) * size_of(p_.out_type),
-                             p_.out_type, columns);
-        }
+                               term == 0,
+                               prefetches ? &prefetcher : nullptr};
+        if (shared_ == nullptr || !multiply_shared(tile, i, term, right))
+          multiply(tile, task, {task.row + first, height, term, terms}, right);
+        if (!last) continue;
+        const auto* bias = reinterpret_cast<const float*>(task.item.bias);
+        const std::int64_t corner = (task.row + first) * p_.out_stride + task.column;
+        kernels_.finish({sums, sums_stride_, bias != nullptr ? bias + task.column : nullptr,
+                         task.item.out + corner * size_of(p_.out_type), p_.out_stride, p_.out_type,
+                         height, columns});
       }
     }
   }
@@ -150,24 +230,52 @@ class Worker {
 
   struct Right {
     Panels panels;
-    int least_exponent = 0;
-    Block unpacked = {};
+    std::optional<int> least_exponent;  ///< If it is bf16.
   };
 
-  Right pack_right(const Product::Item& item, std::int64_t term, std::int64_t terms,
-                   std::int64_t column, std::int64_t columns) {
+  std::int64_t columns_from(std::int64_t column) const {
+    return std::min(blocking_.columns, p_.n - column);
+  }
+  std::int64_t terms_from(std::int64_t term) const {
+    return std::min(blocking_.terms, p_.k - term);
+  }
+
+  /// Of a right operand that is not packed.
+  Block block_of(const Task& task, std::int64_t term) const {
+    const std::int64_t offset = term * p_.right_k_stride + task.column * p_.right_n_stride;
+    return {task.item.right + offset * size_of(p_.right_type), terms_from(term),
+            columns_from(task.column), p_.right_k_stride, p_.right_n_stride};
+  }
+
+  Runs memory_of(const Task& task, std::int64_t term) const {
     if (p_.packed != nullptr) {
-      return {p_.packed->panels(item.packed_matrix, term, column),
-              p_.packed->least_exponent(item.packed_matrix, column, columns)};
+      return p_.packed->memory_of(task.item.packed_matrix, term, terms_from(term), task.column,
+                                  columns_from(task.column));
     }
-    const std::int64_t offset = term * p_.right_k_stride + column * p_.right_n_stride;
-    const Block block{item.right + offset * size_of(p_.right_type), terms, columns,
-                      p_.right_k_stride, p_.right_n_stride};
-    if (stays_unpacked(p_)) return {.panels = {}, .unpacked = block};
+    const Block block = block_of(task, term);
+    const int size = size_of(p_.right_type);
+    if (block.n_stride == 1) return {block.data, block.k, block.n * size, block.k_stride * size};
+    return {block.data, block.n, block.k * size, block.n_stride * size};
+  }
+
+  Right pack_right(const Task& task, std::int64_t term) {
+    if (stays_unpacked(p_)) return {{}, 0};
     const Panels panels{scratch_.region<std::uint32_t>(right_region), stride_};
-    if (pairs_) return {panels, kernels_.pack_pairs(block, panels)};
+    if (p_.packed != nullptr) {
+      const std::int64_t columns = columns_from(task.column);
+      const int least = p_.packed->least_exponent(task.item.packed_matrix, task.column, columns);
+      if (!is_coded(p_))
+        return {p_.packed->panels(task.item.packed_matrix, term, task.column), least};
+      for (std::int64_t j = 0; j < columns; j += band_columns) {
+        coded_kernels().decode(p_.packed->band(term, task.column + j),
+                               ceil_div(terms_from(term), 2), {panels.at(0, j), stride_});
+      }
+      return {panels, least};
+    }
+    const Block block = block_of(task, term);
+    if (p_.right_type == DType::bf16) return {panels, kernels_.pack_pairs(block, panels)};
     kernels_.pack_floats(p_.right_type == DType::f16 ? widen_f16(block) : block, panels);
-    return {panels};
+    return {panels, {}};
   }
 
   Block widen_f16(const Block& block) {
@@ -182,33 +290,35 @@ class Worker {
             by_rows ? 1 : length};
   }
 
-  /// Returns the kernel for the form that it chose.
-  auto pack_left(const Product::Item& item, const Product::Rows& rows, int right_exponent)
-      -> void (*)(const TileProduct&) {
+  /// Returns false if the shared tile is in a form that would not be exact.
+  bool multiply_shared(TileProduct tile, std::int64_t index, std::int64_t term,
+                       const Right& right) {
+    if (dot_ && !dot_is_exact(shared_->least_exponent(index), *right.least_exponent)) return false;
+    tile.left = shared_->at(index, term);
+    (dot_                   ? kernels_.dot_pairs
+     : right.least_exponent ? kernels_.multiply_pairs
+                            : kernels_.multiply_floats)(tile);
+    return true;
+  }
+
+  void multiply(const TileProduct& tile, const Task& task, const Product::Rows& rows,
+                const Right& right) {
     const std::byte* starts[max_tile_rows];
-    p_.find_rows(item, rows, scratch_.region(rows_region), starts);
-    auto* left = scratch_.region<std::uint32_t>(left_region);
-    if (dot_ && dot_is_exact(kernels_.pack_left_pairs(starts, rows.count, rows.terms, left),
-                             right_exponent)) {
-      return kernels_.dot_pairs;
-    }
-    for (std::int64_t first = 0; first < rows.terms; first += contraction_block) {
-      const std::int64_t terms = std::min(contraction_block, rows.terms - first);
-      for (int r = 0; r < rows.count; ++r) {
-        load_accumulators(starts[r] + first * size_of(p_.left_type), p_.left_type,
-                          left + r * row_words, terms);
-        left[r * row_words + terms] = std::bit_cast<std::uint32_t>(-0.0f);
-      }
-      left += kernels_.tile_rows * row_words;
-    }
-    return pairs_ ? kernels_.multiply_pairs : kernels_.multiply_floats;
+    p_.find_rows(task.item, rows, scratch_.region(rows_region), starts);
+    const TileMultiply packed =
+        pack_left(starts, rows.count, rows.terms, p_.left_type, right.least_exponent, dot_,
+                  scratch_.region<std::uint32_t>(left_region));
+    if (!stays_unpacked(p_)) return packed(tile);
+    if (!is_coded(p_)) return kernels_.multiply_unpacked(tile, block_of(task, rows.first_term));
+    for (std::int64_t j = 0; j < tile.columns; j += band_columns)
+      coded_kernels().multiply(tile, p_.packed->band(rows.first_term, task.column + j), j);
   }
 
   const Product& p_;
+  const SharedLeft* shared_;
   const TileKernels& kernels_;
   Blocking blocking_;
   bool dot_;
-  bool pairs_;
   bool keeps_sums_;
   std::int64_t stride_;
   std::int64_t sums_stride_;
@@ -219,18 +329,26 @@ class Worker {
 
 void multiply_tiled(const Product& p, bool dot) {
   // Reading the right operand costs about as much as multiplying it by eight rows.
-  const double cycles = static_cast<double>(p.count) * (p.m + 8) * (p.n + 16) * (p.k + 16) / 32;
+  const double cycles =
+      static_cast<double>(p.count) * (p.m + 8) * (p.n + 16) * (p.k + 16) / (dot ? 64 : 32);
   const Blocking blocking = choose_blocking(p, tile_kernels().tile_rows, threads_for(cycles));
   const std::int64_t row_blocks = ceil_div(p.m, blocking.rows);
   const std::int64_t column_blocks = ceil_div(p.n, blocking.columns);
   const std::int64_t blocks = row_blocks * column_blocks;
-  parallel_for(p.count * blocks, cycles, [&](std::int64_t task, std::int64_t end) {
-    Worker worker(p, blocking, dot);
-    for (; task < end; ++task) {
-      const std::int64_t block = task % blocks;
-      const std::int64_t row = has_few_terms(p) ? block / column_blocks : block % row_blocks;
-      const std::int64_t column = has_few_terms(p) ? block % column_blocks : block / row_blocks;
-      worker.run(p.item(task / blocks), row * blocking.rows, column * blocking.columns);
+  const auto task_at = [&](std::int64_t index) {
+    const std::int64_t block = index % blocks;
+    const std::int64_t row = has_few_terms(p) ? block / column_blocks : block % row_blocks;
+    const std::int64_t column = has_few_terms(p) ? block % column_blocks : block / row_blocks;
+    return Task{p.item(index / blocks), row * blocking.rows, column * blocking.columns};
+  };
+  const std::int64_t tasks = p.count * blocks;
+  std::optional<SharedLeft> shared;
+  if (blocking.shares_left) shared.emplace(p, dot);
+  parallel_for(tasks, cycles, [&](std::int64_t index, std::int64_t end) {
+    Worker worker(p, blocking, dot, shared ? &*shared : nullptr);
+    for (Task task = task_at(index); index < end; ++index) {
+      const Task next = index + 1 < tasks ? task_at(index + 1) : task;
+      worker.run(std::exchange(task, next), next);
     }
   });
 }

@@ -1,5 +1,7 @@
 #include "backends/cpu/sliding_window.hpp"
 
+#include <algorithm>
+
 namespace anybf16::cpu {
 
 SlidingWindow::SlidingWindow(const primitive::Window& window, const Tensor& in, const Tensor& out)
@@ -34,8 +36,16 @@ SlidingWindow::Position SlidingWindow::position(std::int64_t pixel) const {
   return position;
 }
 
-void SlidingWindow::advance(Position& position) const {
+std::int64_t SlidingWindow::alike_from(const Position& position) const {
+  const std::int64_t room =
+      in_shape_.back() - 1 - taps_.back().distance.back() - position.corner.back();
+  if (position.corner.back() < 0 || room < 0) return 1;
+  return std::min(room / window_.strides.back() + 1, out_shape_.back() - position.pixel.back());
+}
+
+void SlidingWindow::advance(Position& position, std::int64_t pixels) const {
   int axis = out_shape_.size() - 1;
+  position.pixel[axis] += pixels - 1;
   for (; axis >= 0 && ++position.pixel[axis] == out_shape_[axis]; --axis) position.pixel[axis] = 0;
   if (axis < 0) ++position.image;
   locate(position);

@@ -38,7 +38,14 @@ class SlidingWindow {
   /// `pixel` counts through the whole batch.
   Position position(std::int64_t pixel) const;
 
-  void advance(Position& position) const;
+  /// How many pixels, from this one on along the last axis, have the same taps in the padding.
+  std::int64_t alike_from(const Position& position) const;
+
+  /// In bytes, from the window of one of those to the next.
+  std::int64_t pixel_step() const { return window_.strides.back() * byte_strides_.back(); }
+
+  /// By no more than `alike_from`.
+  void advance(Position& position, std::int64_t pixels = 1) const;
 
  private:
   struct Tap {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <utility>
 
+#include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/target.hpp"
 #include "core/shapes.hpp"
 
@@ -13,31 +14,12 @@
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/vectors-inl.h"
+#include "backends/cpu/rounding-inl.h"
+#include "backends/cpu/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE {
 namespace {
-
-using Word = std::uint32_t;
-constexpr hn::ScalableTag<float> df;
-constexpr hn::ScalableTag<Word> du;
-constexpr hn::ScalableTag<Bf16Bits> dh;
-using Floats = hn::Vec<decltype(df)>;
-using Words = hn::Vec<decltype(du)>;
-constexpr int width = hn::MaxLanes(df);
-
-// Three quarters of the registers hold sums.
-constexpr int sum_registers = HWY_TARGET == HWY_EMU128 ? 8 : HWY_REGISTERS * 3 / 4;
-constexpr int tile_vectors = std::max<int>(2, panel_columns / width);
-constexpr int tile_rows = sum_registers / tile_vectors;
-static_assert(tile_rows <= max_tile_rows && column_multiple % (tile_vectors * width) == 0);
-
-HWY_INLINE Word* word_at(Panels panels, std::int64_t step, std::int64_t column) {
-  const auto c = static_cast<std::uint64_t>(column);
-  return panels.words + c / panel_columns * panels.stride + step * panel_columns +
-         c % panel_columns;
-}
 
 // Packing.
 
@@ -129,7 +111,7 @@ int pack_right(const Block& shared, Panels to) {
         if (per_word == 2) hwy::Prefetch(row + j + 9 * from.k_stride);
         const Words words =
             j < from.n ? load_columns(row + j, from.k_stride, more, from.n - j) : hn::Zero(du);
-        hn::Store(least.see(words), du, word_at(to, step, j));
+        hn::Store(least.see(words), du, to.at(step, j));
       }
     }
     return least.get();
@@ -141,7 +123,7 @@ int pack_right(const Block& shared, Panels to) {
       load_square<T>(from, step, j, square);
       HWY_UNROLL(16)
       for (int i = 0; i < width; ++i) {
-        if (step + i < steps) hn::Store(least.see(square[i]), du, word_at(to, step + i, j));
+        if (step + i < steps) hn::Store(least.see(square[i]), du, to.at(step + i, j));
       }
     }
   }
@@ -166,78 +148,12 @@ int pack_left_pairs(const std::byte* const* rows, int count, std::int64_t k, Wor
 
 // Multiplying.
 
-enum class Form { floats, pairs, dot };
-
-/// On x86 this is assembly. The intrinsic for the dot product would need a fourth copy of every
-/// kernel in the library, and given the choice of FMA encodings, GCC spills sums.
-template <Form form>
-HWY_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  auto raw = sum.raw;
-  if constexpr (form == Form::dot) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(raw) : "v"(left.raw), "v"(right.raw));
-  } else {
-    asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(left.raw), "v"(right.raw));
-  }
-  return {raw};
-#else
-  return fused_multiply_add(left, right, sum);
-#endif
-}
-
-/// Adds the outer product of a column of `left` and the vectors `right(v)`.
-template <Form form, int rows, int vectors, class Right>
-HWY_INLINE void add_outer_product(Floats (&sums)[rows][vectors], const float* left,
-                                  const Right& right) {
-  HWY_UNROLL(24)
-  for (int i = 0; i < rows * vectors; ++i) {
-    // The shorter side varies fastest, and so is the one that stays in registers.
-    const int r = rows < vectors ? i % rows : i / vectors;
-    const int v = rows < vectors ? i / rows : i % vectors;
-    sums[r][v] =
-        multiply_add<form>(hn::Set(df, left[r * row_words]), hn::BitCast(df, right(v)), sums[r][v]);
-  }
-}
-
-/// Two steps of k, from the halves of `right(v)`.
-template <int rows, int vectors, class Right>
-HWY_INLINE void add_pairs(Floats (&sums)[rows][vectors], const float* left, const Right& right) {
-  add_outer_product<Form::pairs>(
-      sums, left, [&](int v) HWY_ATTR { return hn::And(right(v), hn::Set(du, 0xffff0000)); });
-  if (rows * vectors > 2)
-    HWY_FENCE;  // Load the words again: there are no registers to keep them in.
-  add_outer_product<Form::pairs>(sums, left + 1,
-                                 [&](int v) HWY_ATTR { return hn::ShiftLeft<16>(right(v)); });
-}
-
-/// The left operand of the contraction block that starts at term `first`.
-HWY_INLINE const float* left_block(const TileProduct& tile, std::int64_t first) {
-  return reinterpret_cast<const float*>(tile.left) +
-         first / contraction_block * tile_rows * row_words;
-}
-
-/// Adds that block's chains to the tile's sums.
-template <int rows, int vectors>
-HWY_INLINE void add_block(const TileProduct& tile, std::int64_t first, std::int64_t column,
-                          const Floats (&chains)[rows][vectors]) {
-  const bool replace = tile.fresh && first == 0;
-  const std::int64_t stride = tile.sums_stride;
-  float* row = tile.sums + column;
-  HWY_UNROLL(12)
-  for (int r = 0; r < rows; ++r, row += stride) {
-    HWY_UNROLL(8)
-    for (int v = 0; v < vectors; ++v) {
-      float* sum = row + v * width;
-      hn::Store(replace ? chains[r][v] : hn::Add(hn::Load(df, sum), chains[r][v]), df, sum);
-    }
-  }
-}
-
 template <Form form, int rows, int vectors>
 HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
   constexpr std::int64_t per_step = form == Form::floats ? 1 : 2;
-  Panels right{word_at(tile.right, 0, column), tile.right.stride};
+  Panels right{tile.right.at(0, column), tile.right.stride};
   for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+    if (tile.prefetcher != nullptr) tile.prefetcher->advance();
     Floats chains[rows][vectors];
     HWY_UNROLL(24)
     for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
@@ -245,7 +161,7 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
     const float* left = left_block(tile, first);
     const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), per_step);
     const Word* const end = right.words + steps * panel_columns;
-    const auto words = [&](int v) HWY_ATTR { return hn::Load(du, word_at(right, 0, v * width)); };
+    const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
     do {
       if constexpr (form == Form::pairs) {
         add_pairs(chains, left, words);
@@ -316,19 +232,39 @@ void multiply_unpacked(const TileProduct& tile, const Block& right) {
   tile.rows == 1 ? multiply_unpacked_rows<1>(tile, right) : multiply_unpacked_rows<2>(tile, right);
 }
 
+void finish(const TileResult& shared) {
+  const TileResult tile = shared;  // A copy that the stores cannot alias.
+  for (int r = 0; r < tile.rows; ++r) {
+    float* sums = tile.sums + r * tile.sums_stride;
+    std::byte* out = tile.out + r * tile.out_stride * size_of(tile.dtype);
+    if (tile.dtype != DType::bf16) {
+      store_accumulators(sums, tile.bias, out, tile.dtype, tile.columns);
+      continue;
+    }
+    store_rounded(reinterpret_cast<Bf16Bits*>(out), tile.columns,
+                  [&](std::int64_t j, std::int64_t available) HWY_ATTR {
+                    const Floats sum = hn::Load(df, sums + j);
+                    return tile.bias != nullptr ? hn::Add(sum, load(df, tile.bias + j, available))
+                                                : sum;
+                  });
+  }
+}
+
 void pack_floats(const Block& from, Panels to) { pack_right<Word>(from, to); }
 
 }  // namespace
 
 TileKernels make_tile_kernels() {
   TileKernels kernels{tile_rows,
+                      tile_vectors * width,
                       pack_floats,
                       pack_right<Bf16Bits>,
                       pack_left_pairs,
                       multiply<Form::floats>,
                       multiply<Form::pairs>,
                       multiply_unpacked,
-                      nullptr};
+                      nullptr,
+                      finish};
 #if HWY_TARGET == HWY_AVX3
   // On Intel's cores the instruction is no faster than the two FMAs that it replaces.
   if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
@@ -347,6 +283,28 @@ namespace anybf16::cpu {
 const TileKernels& tile_kernels() {
   static const TileKernels kernels = ANYBF16_FOR_ACTIVE_TARGET(make_tile_kernels)();
   return kernels;
+}
+
+TileMultiply pack_left(const std::byte* const* rows, int count, std::int64_t terms, DType dtype,
+                       std::optional<int> right_exponent, bool dot, std::uint32_t* to) {
+  const TileKernels& kernels = tile_kernels();
+  if (dot && right_exponent &&
+      dot_is_exact(kernels.pack_left_pairs(rows, count, terms, to), *right_exponent)) {
+    return kernels.dot_pairs;
+  }
+  for (std::int64_t first = 0; first < terms; first += contraction_block) {
+    const std::int64_t length = std::min(contraction_block, terms - first);
+    for (int r = 0; r < count; ++r) {
+      load_accumulators(rows[r] + first * size_of(dtype), dtype, to + r * row_words, length);
+      to[r * row_words + length] = std::bit_cast<std::uint32_t>(-0.0f);
+    }
+    to += kernels.tile_rows * row_words;
+  }
+  return right_exponent ? kernels.multiply_pairs : kernels.multiply_floats;
+}
+
+std::int64_t left_bytes(std::int64_t terms) {
+  return ceil_div(terms, contraction_block) * tile_kernels().tile_rows * row_words * 4;
 }
 
 }  // namespace anybf16::cpu

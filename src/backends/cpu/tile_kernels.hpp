@@ -7,8 +7,10 @@
 // words are f32, or pairs for the native dot product.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "core/primitives.hpp"
 
@@ -25,6 +27,47 @@ inline constexpr std::int64_t row_words = contraction_block + 16;
 struct Panels {
   std::uint32_t* words;
   std::int64_t stride;  ///< Words from one panel to the next.
+
+  std::uint32_t* at(std::int64_t step, std::uint64_t column) const {
+    return words + column / panel_columns * stride + step * panel_columns + column % panel_columns;
+  }
+};
+
+/// The words from one panel to the next, for `steps` steps. The spare line keeps the panels from
+/// sharing cache sets.
+constexpr std::int64_t panel_stride(std::int64_t steps) { return (steps + 1) * panel_columns; }
+
+/// Evenly spaced stretches of memory.
+struct Runs {
+  const std::byte* start = nullptr;
+  std::int64_t count = 0;
+  std::int64_t bytes = 0;
+  std::int64_t stride = 0;
+};
+
+/// Brings the next block of an operand from memory to the L2 cache, a little with each part of the
+/// work on this one. Otherwise the FMAs and the memory would take turns to be idle.
+class Prefetcher {
+ public:
+  Prefetcher() = default;
+  /// To be done after `parts` calls of `advance`.
+  Prefetcher(const Runs& runs, std::int64_t parts)
+      : runs_(runs), lines_(std::min<std::int64_t>(runs.count * (runs.bytes / 64 + 1) / parts + 1, 64)) {}
+
+  void advance() {
+    for (std::int64_t i = 0; i < lines_ && runs_.count > 0; ++i) {
+      __builtin_prefetch(runs_.start + done_, 0, 2);
+      if ((done_ += 64) < runs_.bytes) continue;
+      done_ = 0;
+      runs_.start += runs_.stride;
+      --runs_.count;
+    }
+  }
+
+ private:
+  Runs runs_;
+  std::int64_t lines_ = 0;
+  std::int64_t done_ = 0;
 };
 
 /// k by n elements in memory. Strides count elements, and one of them is 1.
@@ -46,12 +89,27 @@ struct TileProduct {
   float* sums;
   std::int64_t sums_stride;
   bool fresh;  ///< The first block replaces `sums`.
+  /// If set, is advanced for each contraction block of each `tile_columns`.
+  Prefetcher* prefetcher = nullptr;
+};
+
+/// Rows of sums, and where they go once they are complete.
+struct TileResult {
+  float* sums;
+  std::int64_t sums_stride;
+  const float* bias;  ///< Null for none.
+  std::byte* out;
+  std::int64_t out_stride;  ///< In elements.
+  DType dtype;
+  int rows;
+  std::int64_t columns;
 };
 
 /// The functions that pack pairs return the least biased exponent of a nonzero element.
 struct TileKernels {
   int tile_rows;
-  void (*pack_floats)(const Block& from, Panels to);
+  int tile_columns;
+ void (*pack_floats)(const Block& from, Panels to);
   int (*pack_pairs)(const Block& from, Panels to);
   int (*pack_left_pairs)(const std::byte* const* rows, int count, std::int64_t k,
                          std::uint32_t* to);
@@ -62,9 +120,21 @@ struct TileKernels {
   void (*multiply_unpacked)(const TileProduct&, const Block& right);
   /// Pairs on both sides. Null if the target has no such instruction.
   void (*dot_pairs)(const TileProduct&);
+  /// Adds the bias, and rounds.
+  void (*finish)(const TileResult&);
 };
 
 const TileKernels& tile_kernels();
+
+using TileMultiply = void (*)(const TileProduct&);
+
+/// Packs `count` rows of `terms` elements as a tile's left operand, and returns the kernel for the
+/// form that it chose. The right operand has pairs if its least exponent is given.
+TileMultiply pack_left(const std::byte* const* rows, int count, std::int64_t terms, DType dtype,
+                       std::optional<int> right_exponent, bool dot, std::uint32_t* to);
+
+/// The bytes that `pack_left` needs.
+std::int64_t left_bytes(std::int64_t terms);
 
 /// Whether `dot_pairs` gives the bits of `multiply_pairs` on operands with these least exponents.
 /// The instruction is two FMAs that flush subnormals. A bf16 with biased exponent e is a multiple

@@ -40,17 +40,30 @@ void for_each_row(const TopK& work, double cycles_per_element, const Row& row) {
 template <class T>
 void sort_rows(const TopK& work) {
   const std::int64_t k = work.positions.shape(-1);
-  for_each_row(work, 10, [&](const std::byte* row, std::int64_t length, std::int64_t* positions) {
-    const Scratch scratch{length * std::int64_t{sizeof(T)}, length * 8};
-    T* values = scratch.region<T>(0);
-    auto* order = scratch.region<std::int64_t>(1);
-    load_accumulators(row, work.in.dtype(), values, length);
-    std::iota(order, order + length, 0);
-    std::partial_sort(order, order + k, order + length, [&](std::int64_t i, std::int64_t j) {
-      return i < j ? !is_better(work, values[j], values[i]) : is_better(work, values[i], values[j]);
-    });
-    std::copy_n(order, k, positions);
-  });
+  for_each_row(work, 2 + std::min(k, std::int64_t{32}) / 4.0,
+               [&](const std::byte* row, std::int64_t length, std::int64_t* positions) {
+                 const Scratch scratch{length * std::int64_t{sizeof(T)}};
+                 T* values = scratch.region<T>(0);
+                 load_accumulators(row, work.in.dtype(), values, length);
+                 const auto precedes = [&](std::int64_t i, std::int64_t j) {
+                   return i < j ? !is_better(work, values[j], values[i])
+                                : is_better(work, values[i], values[j]);
+                 };
+                 // The heap has the worst of the best so far on top. Most elements fall to one
+                 // comparison.
+                 std::iota(positions, positions + k, 0);
+                 std::make_heap(positions, positions + k, precedes);
+                 for (std::int64_t i = k; i < length; ++i) {
+                   const T worst = values[*positions];
+                   while (i < length && (work.largest ? values[i] <= worst : values[i] >= worst))
+                     ++i;
+                   if (i == length || !precedes(i, *positions)) continue;
+                   std::pop_heap(positions, positions + k, precedes);
+                   positions[k - 1] = i;
+                   std::push_heap(positions, positions + k, precedes);
+                 }
+                 std::sort_heap(positions, positions + k, precedes);
+               });
 }
 
 /// Finds the best piece of each row with vector code, and then the best element in that piece.

@@ -1,5 +1,3 @@
-#include <map>
-#include <tuple>
 #include <utility>
 
 #include "core/check.hpp"
@@ -25,9 +23,7 @@ struct Renaming {
 
 class Flattener {
  public:
-  explicit Flattener(ModelProto& model) : model_(model) {
-    for (const onnx::FunctionProto& function : model.functions())
-      functions_[{function.domain(), function.name(), function.overload()}] = &function;
+  explicit Flattener(ModelProto& model) : model_(model), functions_(model) {
     // The main graph keeps its names.
     const GraphProto& graph = model.graph();
     for (const auto& input : graph.input()) taken_.insert(input.name());
@@ -62,14 +58,12 @@ class Flattener {
   }
 
   void add_nodes(Nodes nodes, Renaming& scope, Nodes& flat) {
-    require(scope.depth <= onnx_import::max_nesting, "graphs and functions nest more than {} deep",
-            onnx_import::max_nesting);
+    onnx_import::require_shallow(scope.depth);
     for (NodeProto& node : nodes) {
       require(--node_budget_ >= 0, "the model has too many nodes");
       for (std::string& input : *node.mutable_input()) input = scope(input);
-      const auto function = functions_.find({node.domain(), node.op_type(), node.overload()});
-      if (function != functions_.end()) {
-        add_call(*function->second, node, scope, flat);
+      if (const onnx::FunctionProto* function = functions_.called_by(node)) {
+        add_call(*function, node, scope, flat);
         continue;
       }
       for_each_subgraph(node, [&](GraphProto& graph) {
@@ -109,8 +103,7 @@ class Flattener {
   }
 
   ModelProto& model_;
-  std::map<std::tuple<std::string, std::string, std::string>, const onnx::FunctionProto*>
-      functions_;
+  onnx_import::Functions functions_;
   Names taken_;
   std::int64_t node_budget_ = onnx_import::max_nodes;
 };

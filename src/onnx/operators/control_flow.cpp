@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/host_memory.hpp"
 #include "onnx/operators.hpp"
 #include "ops/host.hpp"
 #include "ops/movement.hpp"
@@ -83,7 +84,12 @@ class Iteration {
     Tensors inputs = joined(joined(joined(before, state_), after), captured_);
     state_.clear();
     state_ = body_.executor->run(std::move(inputs));
-    for (std::size_t i = 0; i < collected_.size(); ++i) collected_[i].push_back(state_[count + i]);
+    for (std::size_t i = 0; i < collected_.size(); ++i) {
+      collected_[i].push_back(state_[count + i]);
+      // Each step's tensor is kept with its buffer, and then copied into the result.
+      require_memory(collected_bytes_ +=
+                     4 * std::int64_t{sizeof(Tensor)} + state_[count + i].bytes());
+    }
     state_.resize(count);
   }
 
@@ -101,6 +107,7 @@ class Iteration {
   Tensors state_;
   Tensors captured_;
   std::vector<Tensors> collected_;
+  std::int64_t collected_bytes_ = 0;
 };
 
 void require_state(const Subgraph& body, std::span<const DType> state) {

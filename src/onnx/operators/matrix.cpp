@@ -10,11 +10,13 @@
 namespace anybf16::onnx_import {
 namespace {
 
-graph::Packing matrix_packing() { return {"matrix", ops::pack_matrix}; }
+graph::Packing matrix_packing(bool plain) {
+  return {.form = "matrix", .pack = ops::pack_matrix, .is_plain_product = plain};
+}
 
 void matmul(Builder& n) {
   const auto function = [](const Call& in) { return ops::matmul(in[0], in[1], in[0].dtype()); };
-  n.set_output(n.call(n.inputs(), n.dtype(), function, matrix_packing()));
+  n.set_output(n.call(n.inputs(), n.dtype(), function, matrix_packing(true)));
 }
 
 ValueId transposed_if(Builder& n, const std::string& flag, std::size_t i) {
@@ -40,7 +42,7 @@ void gemm(Builder& n) {
     return ops::map(formula, product, c.broadcast_to(product.shape()));
   };
   const Values inputs{transposed_if(n, "transA", 0), transposed_if(n, "transB", 1), n.input(2)};
-  n.set_output(n.call(inputs, n.dtype(), function, matrix_packing()));
+  n.set_output(n.call(inputs, n.dtype(), function, matrix_packing(false)));
 }
 
 void einsum(Builder& n) {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "core/host_memory.hpp"
 #include "core/shapes.hpp"
 #include "onnx/operators.hpp"
 #include "ops/elementwise.hpp"
@@ -91,7 +92,8 @@ Tensor along(const Tensor& x, const Axis& axis, const Tensor& values) {
 
 /// The elements at `coordinates`, which are whole numbers. The edges repeat outwards.
 Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates) {
-  for (double& c : coordinates) c = std::clamp(c, 0.0, static_cast<double>(axis.old_extent - 1));
+  for (double& c : coordinates)
+    c = std::fmin(std::fmax(c, 0.0), static_cast<double>(axis.old_extent - 1));
   return ops::gather(x, ops::convert(ops::from_doubles(coordinates), DType::i64), axis.index);
 }
 
@@ -165,6 +167,14 @@ std::vector<Axis> plan_axes(const Settings& s, const Tensor& x, const Tensor& ro
 }
 
 Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& axes) {
+  Dims shape = x.shape();
+  for (const Axis& axis : axes) {
+    shape[axis.index] = axis.new_extent;
+    require_memory(axis.new_extent * 6 *
+                   std::int64_t{sizeof(double)});  // For its coordinates and weights.
+  }
+  if (element_count(shape) == 0) return Tensor::empty(x.dtype(), shape);
+  require_memory(element_count(shape) * size_of(x.dtype()));
   Tensor result = x;
   std::vector<Tensor> outside;
   for (const Axis& axis : axes) {
@@ -181,7 +191,7 @@ Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& 
       };
       outside.push_back(along(x, axis, ops::map(is_outside, ops::from_doubles(sources))));
     }
-    if (s.mode == Mode::nearest || sources.empty()) {
+    if (s.mode == Mode::nearest) {
       for (double& source : sources) source = nearest_to(s.nearest, source);
       result = sample(result, axis, sources);
     } else {

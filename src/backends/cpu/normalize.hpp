@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace anybf16::cpu {
+
+/// The products of one query with its keys, and at most one mask.
+struct ScoreRow {
+  float* scores;
+  std::int64_t length;
+  float scale;
+  const float* addends = nullptr;
+  const std::uint8_t* visible = nullptr;
+};
+
+/// Scales and masks the row, and takes its softmax in place. If all is masked, that is zeros.
+void weigh_scores(const ScoreRow& row);
+
+}  // namespace anybf16::cpu

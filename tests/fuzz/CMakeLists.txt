@@ -1,0 +1,17 @@
+# Coverage guides the fuzzers through the checks and the shape rules. In kernels it would only slow them.
+foreach(layer core ops graph io onnx)
+  target_compile_options(anybf16_${layer} PRIVATE -fsanitize=fuzzer-no-link)
+endforeach()
+
+add_library(fuzz_support OBJECT mutator.cpp)
+target_link_libraries(fuzz_support PUBLIC anybf16_internals ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_include_directories(fuzz_support PUBLIC $<TARGET_PROPERTY:anybf16_io,INTERFACE_INCLUDE_DIRECTORIES>)
+
+add_custom_target(fuzzers)
+foreach(name files importer shapes)
+  add_executable(fuzz_${name} ${name}.cpp)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
+  target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()
