@@ -235,6 +235,16 @@ def main() -> None:
         report_against_best(
             prompts, f"{label}, {PROMPT} tokens", {k: v[0] for k, v in costs.items()}
         )
+    # Only the last token meets the output matrix.
+    checkpoint = export.load_checkpoint(bf16.folder)
+    flops = 2 * PROMPT * checkpoint.num_parameters(exclude_embeddings=True)
+    report(
+        "model limit",
+        f"{name}, {PROMPT} tokens",
+        "the f32 FMA limit",
+        times["anybf16"][0],
+        flops / limits(threads)["fma"],
+    )
     weights = bf16.onnx.with_suffix(".onnx.data").stat().st_size
     report(
         "",

@@ -8,7 +8,8 @@ import recipes
 import runtimes
 import torch
 from starts import compare_starts
-from timing import best_times, report, report_against_best, to_numpy, use_threads
+from timing import best_times, limits, report, report_against_best, to_numpy, use_threads
+from torch.utils.flop_counter import FlopCounterMode
 
 RECIPES = {f.__name__: f for f in (recipes.bert_base, recipes.resnet18, recipes.small_qwen35)}
 
@@ -27,7 +28,17 @@ def compare(name: str, threads: int) -> None:
         return report_against_best("small nodes", name, best_times(works, 0.5, pause=0.1))
     works["OpenVINO"] = partial(runtimes.openvino_run(wide, threads), wide_feeds)
     works["PyTorch"] = partial(model.eval(), *samples[1])
-    report_against_best("models", name, best_times(works, 1.5, pause=0.1))
+    times = best_times(works, 1.5, pause=0.1)
+    report_against_best("models", name, times)
+    with FlopCounterMode(display=False) as counter:
+        works["PyTorch"]()
+    report(
+        "model limit",
+        name,
+        "the f32 FMA limit",
+        times["anybf16"],
+        counter.get_total_flops() / limits(threads)["fma"],
+    )
     compare_starts(name, narrow, wide, feeds, wide_feeds)
 
 

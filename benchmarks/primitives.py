@@ -113,7 +113,8 @@ def cases(rows: int, columns: int) -> Iterator[Case]:
     steps = normal(1, rows, 256) / 16
     yield Case(
         "LinearAttention",
-        'y, s = com.microsoft.LinearAttention <q_num_heads = 4, kv_num_heads = 4, update_rule = "linear"> (a, a, a)',
+        "y, s = com.microsoft.LinearAttention <q_num_heads = 4, kv_num_heads = 4, "
+        'update_rule = "linear"> (a, a, a)',
         [steps],
         None,
     )

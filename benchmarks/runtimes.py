@@ -47,7 +47,7 @@ def kilobytes(field: str) -> int:
 
 
 def main() -> None:
-    """Prints the seconds to the first result, and the MB by which the process grew after imports."""
+    """Prints the seconds to the first result, and the MB that the process grew by for it."""
     module, path, feeds_file, threads = sys.argv[1:]
     importlib.import_module(module)
     feeds = pickle.loads(Path(feeds_file).read_bytes())

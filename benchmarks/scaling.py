@@ -36,8 +36,9 @@ def chain(folder: Path, scale: int) -> Setup:
     nodes = " ".join(
         f"p{i} = MatMul(x{i}, w) s{i} = Add(p{i}, x{i}) x{i + 1} = Tanh(s{i})" for i in range(count)
     )
+    header = '<ir_version: 10, opset_import: ["" : 23]>'
     model = onnx.parser.parse_model(
-        f'<ir_version: 10, opset_import: ["" : 23]> g (bfloat16[4,16] x0) => (bfloat16[4,16] x{count}) {{ {nodes} }}'
+        f"{header} g (bfloat16[4,16] x0) => (bfloat16[4,16] x{count}) {{ {nodes} }}"
     )
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(16, dtype="bfloat16"), "w"))
     onnx.save(model, folder / f"{scale}.onnx")

@@ -12,7 +12,7 @@ from timing import report_against_best
 
 
 def first_result(module: str, path: Path, feeds: runtimes.Feeds, threads: int) -> list[float]:
-    """The seconds and the MB: the best of three, the first of which brings the files into memory."""
+    """The seconds and the MB: the best of three, so that the files are in memory."""
     with tempfile.NamedTemporaryFile() as file:
         Path(file.name).write_bytes(pickle.dumps(feeds))
         command = [sys.executable, runtimes.__file__, module, path, file.name, str(threads)]

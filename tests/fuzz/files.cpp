@@ -1,5 +1,6 @@
 // Our own parsers: tensor files, numbers in text, and the equations of Einsum. The first byte
 // chooses among them.
+#include <cmath>
 #include <cstdlib>
 
 #include "anybf16/array.hpp"
@@ -22,7 +23,7 @@ Tensor read_pb(const io::Contents& contents) {
 
 void parse_text(std::string_view text) {
   const bfloat16 value = parse(text);
-  if (!isnan(value) && parse(to_string(value)) != value) std::abort();
+  if (!std::isnan(static_cast<float>(value)) && parse(to_string(value)) != value) std::abort();
 }
 
 void parse_equation(std::string_view text) {

@@ -59,9 +59,9 @@ def test_expect_fails_on_nan_on_another_shape_and_on_zeros(change, tmp_path):
     assert tool("run", MODEL, "--inputs", DATA, "--expect", tmp_path).returncode == 1
 
 
-def save_npy_version_2(path, x):
+def save_npy_version(version, path, x):
     with open(path, "wb") as file:
-        np.lib.format.write_array(file, x, version=(2, 0))
+        np.lib.format.write_array(file, x, version=(version, 0))
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,8 @@ def save_npy_version_2(path, x):
     [
         ("x.npy", np.save),
         ("fortran.npy", lambda path, x: np.save(path, np.asfortranarray(x))),
-        ("version 2.npy", save_npy_version_2),
+        ("version 2.npy", lambda path, x: save_npy_version(2, path, x)),
+        ("versión 3.npy", lambda path, x: save_npy_version(3, path, x)),
         ("f32.npy", lambda path, x: np.save(path, x.astype(np.float32))),
         ("big endian.npy", lambda path, x: np.save(path, wide(x).astype(">f8"))),
         (

@@ -312,3 +312,41 @@ def test_an_embedding_that_is_also_the_output_matrix(rows, size, shape):
     assert_rounded_once(logits, wide(x) @ wide(table).T)
     with pytest.raises(anybf16.Error, match=f"index {rows}"):
         run(model, tokens=np.array([rows]), x=x)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_fused_attention_has_the_bits_of_its_parts(seed):
+    """Asking for the scores makes the parts run."""
+    rng = np.random.default_rng(seed)
+    queries, past = rng.choice([1, 2, 13, 70]), rng.choice([0, 1, 250, 600])
+    heads, group, size, value_size = rng.integers(1, [3, 5, 80, 80])
+    shapes = [(heads * group, queries, size), (heads, queries, size), (heads, queries, value_size)]
+    shapes += [(heads, past, size), (heads, past, value_size)]
+    feeds = {name: normal(rng, 2, *shape) for name, shape in zip("qkvab", shapes, strict=True)}
+    if seed % 5 == 0:
+        feeds["v"][0, 0, -1, 0] = np.inf
+    mask = [
+        None,
+        rng.random((queries, past + queries)) < 0.3,
+        normal(rng, 2, 1, 1, past + queries),
+    ][seed % 3]
+    node = f"""Attention <is_causal = {seed % 2}> (q, k, v, {'""' if mask is None else "mask"}, a, b)"""
+    inputs = ", ".join(f"bfloat16[] {name}" for name in feeds)
+    constants = {} if mask is None else {"mask": mask}
+    fused, parts = (
+        run(parse(f"g ({inputs}) => (y) {{ y, ks, vs{scores} = {node} }}", **constants), **feeds)[0]
+        for scores in ("", ", scores")
+    )
+    assert_same_bits(fused, parts)
+
+
+def test_nodes_that_only_look_alike_are_not_merged():
+    model = parse("""g (float[2, 2] x) => (a, b, c, d) {
+      a = Softmax <axis = 0> (x)
+      b = Softmax <axis = 1> (x)
+      c = Softmax <axis = 0> (x)
+      d = LogSoftmax <axis = 0> (x)
+    }""")
+    x = np.log(np.array([[1, 3], [1, 1]], np.float32))
+    down, across = np.array([[0.5, 0.75], [0.5, 0.25]]), [[0.25, 0.75], [0.5, 0.5]]
+    np.testing.assert_allclose(run(model, x=x), [down, across, down, np.log(down)], rtol=1e-6)

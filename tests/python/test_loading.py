@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import (
     BF16,
+    DEVICE,
     MODELS,
     assert_rounded_once,
     assert_same_bits,
@@ -15,6 +16,7 @@ from support import (
     read_tensors,
     run,
     session,
+    tool,
     wide,
 )
 
@@ -155,6 +157,7 @@ def test_a_wrong_input_is_named_with_what_was_expected(feeds, message):
     ("nodes", "message"),
     [
         ("y = Add(x, z)", 'Add node "y": "z" is not defined'),
+        ("t = Neg(y) y = Neg(t)", "out of order or in a cycle"),
         ("y = Add(x)", "1 is the wrong number of inputs"),
         ('y = Add(x, "")', 'input "B" is missing'),
         ("y = Neg<axis=1>(x)", 'attribute "axis" is not known'),
@@ -234,3 +237,76 @@ def test_external_data_over_4_gb_is_mapped(tmp_path):
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2**19  # KiB.
     assert_same_bits(found, np.stack([np.zeros_like(last_row), last_row]))
     assert_rounded_once(product, wide(found) @ wide(np.tile(last_row, 2)).reshape(size, 2))
+
+
+def test_functions_that_multiply_each_other_are_refused_before_they_are_inlined(tmp_path):
+    header = '<domain: "local", opset_import: ["" : 23, "local" : 1]>'
+    functions = "".join(
+        f"{header} F{i} (x) => (y) {{ t = local.F{i + 1}(x) y = local.F{i + 1}(t) }}"
+        for i in range(50)
+    )
+    last = f"{header} F50 (x) => (y) {{ y = Neg(x) }}"
+    onnx.save(parse(f"g (float x) => (y) {{ y = local.F0(x) }} {functions} {last}"), tmp_path / "m")
+    for load in (anybf16.InferenceSession, lambda m: anybf16.convert(m, tmp_path / "out", "f32")):
+        with pytest.raises(anybf16.Error, match="more than 1048576 nodes"):
+            load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("dims", "data", "message"),
+    [
+        ([2**40, 2**40], b"", "too many elements"),
+        ([-1], b"", "negative extent"),
+        ([2**40], b"1234", r"needs \d+ bytes of data, but has 4"),
+        ([3], None, "needs 3 elements, but has 0"),
+        ([1] * 13, b"1234", "at most 12 axes"),
+    ],
+)
+def test_a_tensor_whose_size_is_wrong_is_named(dims, data, message):
+    model = parse("g () => (y) { y = Neg(w) }")
+    model.graph.initializer.add(
+        name="w", dims=dims, data_type=onnx.TensorProto.FLOAT, raw_data=data
+    )
+    with pytest.raises(anybf16.Error, match=f'tensor "w": .*{message}'):
+        session(model)
+
+
+def test_a_link_does_not_lead_external_data_out_of_the_folder(linear, tmp_path):
+    (tmp_path / "model").mkdir()
+    path = tmp_path / "model/model.onnx"
+    onnx.save(linear[0], path, save_as_external_data=True, location="weights")
+    (tmp_path / "model/weights").rename(tmp_path / "secret")
+    (tmp_path / "model/weights").symlink_to("../secret")
+    with pytest.raises(anybf16.Error, match="outside the model's folder"):
+        anybf16.InferenceSession(path)
+
+
+def test_names_stay_text(tmp_path):
+    name = b'../"\x1b[2J\n*/\xff{}'
+    marker = "N" * len(name)
+    model = parse(f"g (bfloat16[{marker}] {marker}) => (y{marker}) {{ y{marker} = Exp({marker}) }}")
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString().replace(marker.encode(), name))
+    loaded = anybf16.InferenceSession(tmp_path / "m.onnx", DEVICE)
+    (x,), (y,) = loaded.get_inputs(), loaded.get_outputs()
+    assert x.shape == [x.name] == [name.decode(errors="surrogateescape")]
+    assert loaded.run([y.name], {x.name: np.zeros(1, BF16)}) == [1]
+
+    onnx.save_tensor(onnx.numpy_helper.from_array(np.zeros(1, BF16)), tmp_path / "input_0.pb")
+    results = [
+        tool(
+            "run",
+            tmp_path / "m.onnx",
+            "--inputs",
+            tmp_path,
+            "--output",
+            tmp_path / "o",
+            "--explain",
+        ),
+        tool("run", tmp_path / "m.onnx"),
+        tool("convert", tmp_path / "m.onnx", tmp_path / "f16.onnx", "--to", "f16"),
+    ]
+    assert [result.returncode for result in results] == [0, 2, 0]
+    for text in (result.stdout + result.stderr for result in results):
+        assert r"\x1b[2J\n" in text
+        assert "\x1b" not in text
+    assert [path.name for path in (tmp_path / "o").iterdir()] == ["output_0.pb"]

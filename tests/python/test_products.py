@@ -15,6 +15,7 @@ from support import (
     parse,
     run,
     scrambled,
+    session,
     to_bf16,
     wide,
 )
@@ -154,3 +155,42 @@ def test_conv2d_adds_its_bias_before_rounding(dtype, groups):
         assert_rounded_once(result, exact)
     else:
         np.testing.assert_allclose(result, exact, rtol=np.finfo(dtype).eps, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("kind", ["normal", "outliers", "sparse", "any bits"])
+def test_every_packed_weight_comes_back_exactly(kind, seed):
+    """Large matrices are coded in 12 bits, with patches, unless they need too many of those."""
+    rng = np.random.default_rng(seed)
+    k, n = rng.integers(130, 1400), rng.integers(510, 700)
+    weights = normal(rng, k, n)
+    odd = rng.random((k, n)) < {"normal": 0, "outliers": 0.002, "sparse": 0.5, "any bits": 1}[kind]
+    finite = rng.integers(0x7F80, size=odd.sum()) | rng.integers(2, size=odd.sum()) << 15
+    weights[odd] = 0 if kind == "sparse" else from_bits(*finite)
+    model = parse(
+        """g (bfloat16[m, k] a, int64[r] ids) => (y, rows) {
+          y = MatMul(a, b)
+          table = Transpose(b)
+          rows = Gather(table, ids)
+        }""",
+        b=weights,
+    )
+    loaded = session(model)
+    for m in (1, 2, 4, 5, 13, 300):
+        picked = rng.integers(k, size=m)
+        a = np.zeros((m, k), BF16)
+        a[range(m), picked] = 1
+        y, rows = loaded.run(None, {"a": a, "ids": np.arange(n)})
+        np.testing.assert_array_equal(wide(y), wide(weights[picked]))
+    assert_same_bits(rows, weights.T)
+
+
+@pytest.mark.parametrize("m", [1, 3, 8, 40])
+def test_coded_and_joined_products_add_in_the_promised_order(m):
+    rng = np.random.default_rng(m)
+    a, b, c = normal(rng, m, 601), normal(rng, 601, 250), normal(rng, 601, 133)
+    a[-1, 5] = 2.0**-130  # The native dot product must leave this tile alone.
+    b[7::97, ::31] = 2.0**-40
+    model = parse("g (bfloat16[m, k] a) => (y, z) { y = MatMul(a, b) z = MatMul(a, c) }", b=b, c=c)
+    for result, weights in zip(run(model, a=a), (b, c), strict=True):
+        assert_same_bits(result, fma_chains(a, weights))
