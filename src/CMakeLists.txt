@@ -22,6 +22,10 @@ anybf16_add_layer(backends/cpu
 set_source_files_properties(backends/cpu/tile_kernels.cpp backends/cpu/coded_kernels.cpp
   backends/cpu/quantized.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # A prefetch for writing, which processors without it ignore.
+  set_source_files_properties(backends/cpu/product_tiled.cpp PROPERTIES COMPILE_OPTIONS -mprfchw)
+endif()
 # Lets loops with comparisons vectorise. It changes no value: nothing here reads exception flags.
 target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 

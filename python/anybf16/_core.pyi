@@ -53,6 +53,16 @@ def convert(
     to: Literal["f16", "f32"],
     calibrate: _Sample | Iterable[_Sample] = (),
 ) -> ConvertReport: ...
+def _torch_attention(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    mask: _Array,
+    causal: bool,
+    scale: float | None,
+    threads: int,
+    /,
+) -> tuple[_Array, _Array] | None: ...
 def _torch_matmul(a: _Array, b: _Array, bias: _Array, threads: int, /) -> _Array: ...
 def _torch_convolution(
     x: _Array,

@@ -1,4 +1,4 @@
-"""Runs PyTorch's bf16 matrix products and convolutions on anybf16's CPU kernels.
+"""Runs PyTorch's bf16 matrix products, convolutions and attention on anybf16's CPU kernels.
 
 The kernels take the place of PyTorch's below autograd, so gradients and hooks work as before.
 ``linear``, ``matmul`` and ``einsum`` follow, since PyTorch builds them from these operators.
@@ -69,11 +69,27 @@ def _convolution(
     )
 
 
+def _attention(
+    q: _Tensor,
+    k: _Tensor,
+    v: _Tensor,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    *,
+    attn_mask: _Tensor = None,
+    scale: float | None = None,
+) -> _Tensor:
+    if dropout_p != 0 or not _suits(4, q, k, v):
+        return None
+    return _core._torch_attention(q, k, v, attn_mask, is_causal, scale, torch.get_num_threads())
+
+
 _KERNELS: dict[str, Callable[..., _Tensor]] = {
     "mm": _mm,
     "bmm": _bmm,
     "addmm": _addmm,
     "convolution": _convolution,
+    "_scaled_dot_product_flash_attention_for_cpu": _attention,
 }
 
 
@@ -98,7 +114,7 @@ def _pytorch_has_matrix_units() -> bool:
 
 
 def enable(*, force: bool = False) -> bool:
-    """Take over bf16 mm, addmm, bmm and convolution on the CPU. Returns whether it has.
+    """Take over bf16 products, convolution and attention on the CPU. Returns whether it has.
 
     Unless forced, it does nothing where PyTorch uses the CPU's bf16 matrix units, which are faster.
     """

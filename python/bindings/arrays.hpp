@@ -27,6 +27,9 @@ class Arrays {
   /// An array, or anything that numpy.asarray takes.
   Tensor read(nb::handle value);
 
+  /// As `read`, but no tensor for None.
+  Tensor read_optional(nb::handle value) { return value.is_none() ? Tensor() : read(value); }
+
   /// As `read`, but a Python number becomes bf16.
   Tensor read_values(nb::handle value);
 

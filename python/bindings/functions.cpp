@@ -136,8 +136,7 @@ nb::object conv2d_of(nb::handle x, nb::handle weight, nb::handle bias, const Int
                      const Integers& padding, const Integers& dilation, std::int64_t groups,
                      nb::handle out, DeviceName device) {
   Arrays arrays;
-  const Tensor in[] = {arrays.read(x), arrays.read(weight),
-                       bias.is_none() ? Tensor() : arrays.read(bias)};
+  const Tensor in[] = {arrays.read(x), arrays.read(weight), arrays.read_optional(bias)};
   const Conv2dOptions options{to_dims(stride, 2), to_dims(padding, 2), to_dims(dilation, 2),
                               groups};
   return call(arrays, out, device,

@@ -1,5 +1,6 @@
-// What anybf16.torch runs: products with a bias, on PyTorch's own threads.
+// What anybf16.torch runs: products with a bias, and attention, on PyTorch's own threads.
 #include <dlfcn.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
@@ -7,6 +8,7 @@
 #include "arrays.hpp"
 #include "core/context.hpp"
 #include "module.hpp"
+#include "ops/attention.hpp"
 #include "ops/destination.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
@@ -39,18 +41,33 @@ void run_on_openmp(int helpers, const Task& task) {
 }
 
 template <class Work>
+auto on_threads(int threads, const Work& work) {
+  const WithoutGil unlocked;
+  const ContextScope scope(
+      {.threads = threads, .run_with_helpers = openmp_parallel() ? run_on_openmp : nullptr});
+  return work();
+}
+
+template <class Work>
 nb::object product(nb::handle a, nb::handle b, nb::handle bias, int threads, const Work& work) {
   Arrays arrays;
-  const Tensor in[] = {arrays.read(a), arrays.read(b),
-                       bias.is_none() ? Tensor() : arrays.read(bias)};
-  Tensor result;
-  {
-    const WithoutGil unlocked;
-    const ContextScope scope(
-        {.threads = threads, .run_with_helpers = openmp_parallel() ? run_on_openmp : nullptr});
-    result = ops::deliver(work(in[0], in[1], in[2]), {});
-  }
-  return arrays.wrap(std::move(result));
+  const Tensor in[] = {arrays.read(a), arrays.read(b), arrays.read_optional(bias)};
+  return arrays.wrap(
+      on_threads(threads, [&] { return ops::deliver(work(in[0], in[1], in[2]), {}); }));
+}
+
+nb::object attention(nb::handle queries, nb::handle keys, nb::handle values, nb::handle mask,
+                     bool causal, std::optional<double> scale, int threads) {
+  Arrays arrays;
+  const Tensor in[] = {arrays.read(queries), arrays.read(keys), arrays.read(values)};
+  ops::AttentionOptions options;
+  options.scale = scale;
+  options.mask = arrays.read_optional(mask);
+  if (causal) options.causal_offset = 0;
+  const auto results = on_threads(
+      threads, [&] { return ops::attention_with_log_sums(in[0], in[1], in[2], options); });
+  if (!results) return nb::none();
+  return nb::make_tuple(arrays.wrap(results->first), arrays.wrap(results->second));
 }
 
 nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, int threads) {
@@ -74,6 +91,8 @@ nb::object convolution(nb::handle x, nb::handle weight, nb::handle bias, const I
 }  // namespace
 
 void bind_torch(nb::module_& module) {
+  module.def("_torch_attention", attention, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg(), nb::arg().none(), nb::arg());
   module.def("_torch_matmul", matmul, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
   module.def("_torch_convolution", convolution, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());

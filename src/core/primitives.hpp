@@ -190,8 +190,8 @@ struct DeltaRule {
 };
 
 /// out = softmax(queries @ keys' * scale + mask) @ values, with the bits of Matmul, Elementwise and
-/// Softmax in f32. The tensors are [batch, heads, sequence, size], and several query heads may share
-/// a key head. A back end needs no kernel for it: the three primitives then take its place.
+/// Softmax in f32. The tensors are [batch, heads, sequence, size], and several query heads may
+/// share a key head. A back end needs no kernel for it: the three primitives then take its place.
 struct Attention {
   const Tensor& queries;
   const Tensor& keys;
@@ -200,6 +200,8 @@ struct Attention {
   const Tensor& out;
   double scale;
   std::optional<std::int64_t> causal_offset;  ///< Query i sees only the keys up to i + this.
+  /// If set, gets the logarithm of each softmax's divisor, in f32 [batch, heads, sequence, 1].
+  const Tensor* log_sums = nullptr;
 };
 
 /// A window that slides over the spatial axes. Each list has one entry per axis.

@@ -8,6 +8,7 @@
 
 #include "core/check.hpp"
 #include "core/element.hpp"
+#include "core/shapes.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
 #include "ops/matmul.hpp"
@@ -65,30 +66,59 @@ Tensor adjust(const Tensor& products, std::int64_t first_query, const AttentionO
   return evaluate(program, inputs);
 }
 
-}  // namespace
-
-Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
-                   const AttentionOptions& given) {
+/// With the scale, and a mask of the scores' shape. Throws if the operands do not suit each other.
+AttentionOptions completed(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                           const AttentionOptions& given) {
   require(queries.rank() == 4 && keys.rank() == 4 && values.rank() == 4 &&
               keys.shape().first(3) == values.shape().first(3) &&
               queries.shape(0) == keys.shape(0) && queries.shape(3) == keys.shape(3) &&
               keys.shape(1) > 0 && queries.shape(1) % keys.shape(1) == 0,
           "queries {}, keys {} and values {} do not suit each other", queries, keys, values);
+  AttentionOptions options = given;
+  options.scale = given.scale.value_or(1 / std::sqrt(static_cast<double>(queries.shape(3))));
+  if (given.mask)
+    options.mask = given.mask.broadcast_to(queries.shape().first(3) + Dims{keys.shape(2)});
+  return options;
+}
+
+/// Returns false if the device has no one kernel for all of this.
+bool try_fused(const Tensor& queries, const Tensor& keys, const Tensor& values,
+               const AttentionOptions& options, const Tensor& out, const Tensor* log_sums) {
+  return !options.wanted_scores && !options.key_counts && options.softcap <= 0 && out.size() > 0 &&
+         current_backend().try_launch(primitive::Attention{queries, keys, values, options.mask, out,
+                                                           *options.scale, options.causal_offset,
+                                                           log_sums});
+}
+
+}  // namespace
+
+std::optional<std::pair<Tensor, Tensor>> attention_with_log_sums(const Tensor& queries,
+                                                                 const Tensor& keys,
+                                                                 const Tensor& values,
+                                                                 const AttentionOptions& given) {
+  const AttentionOptions options = completed(queries, keys, values, given);
+  const Tensor out = laid_out_like(
+      queries, allocate(queries.dtype(), queries.shape().first(3) + Dims{values.shape(3)}));
+  const Tensor log_sums =
+      allocate(DType::f32, {queries.shape(0), queries.shape(2), queries.shape(1), 1})
+          .move_axis(1, 2);
+  if (!try_fused(queries, keys, values, options, out, &log_sums)) return std::nullopt;
+  return std::pair{out, log_sums.at(3, 0)};
+}
+
+Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                   const AttentionOptions& given) {
+  const AttentionOptions options = completed(queries, keys, values, given);
   const DType dtype = queries.dtype();
   const DType wide = accumulator_type(dtype);
   const std::int64_t length = queries.shape(2);
   const std::int64_t key_count = keys.shape(2);
-  AttentionOptions options = given;
-  options.scale = given.scale.value_or(1 / std::sqrt(static_cast<double>(queries.shape(3))));
-  if (given.mask)
-    options.mask = given.mask.broadcast_to(queries.shape().first(3) + Dims{key_count});
 
   // With the heads inside the sequence, which is how the next node usually wants them.
-  Attended result{allocate(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)}).move_axis(1, 2), {}};
-  if (!options.wanted_scores && !options.key_counts && options.softcap <= 0 && result.values.size() > 0 &&
-      current_backend().try_launch(primitive::Attention{queries, keys, values, options.mask, result.values, *options.scale, options.causal_offset})) {
-    return result;
-  }
+  Attended result{allocate(dtype, {queries.shape(0), length, queries.shape(1), values.shape(3)})
+                      .move_axis(1, 2),
+                  {}};
+  if (try_fused(queries, keys, values, options, result.values, nullptr)) return result;
 
   // Taking the queries in blocks bounds the memory of the scores, and skips the keys that a causal
   // mask hides from a whole block. Their terms would be exact zeros, so no bit changes.

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "anybf16/tensor.hpp"
 
@@ -31,5 +32,12 @@ struct Attended {
 /// in the accumulator type and rounds once. A query that may see no key gives zeros.
 Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                    const AttentionOptions& options);
+
+/// The values, laid out like the queries, and the logarithm of each query's divisor, from which a
+/// gradient can be found. Nothing if the device has no kernel that gives those for such operands.
+std::optional<std::pair<Tensor, Tensor>> attention_with_log_sums(const Tensor& queries,
+                                                                 const Tensor& keys,
+                                                                 const Tensor& values,
+                                                                 const AttentionOptions& options);
 
 }  // namespace anybf16::ops

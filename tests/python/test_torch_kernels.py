@@ -12,7 +12,7 @@ F = torch.nn.functional
 def calls(monkeypatch):
     """The number of threads that each call of our kernels was given."""
     seen = []
-    for name in ("_torch_matmul", "_torch_convolution"):
+    for name in ("_torch_matmul", "_torch_convolution", "_torch_attention"):
         kernel = getattr(anybf16._core, name)
         monkeypatch.setattr(
             anybf16._core, name, lambda *a, k=kernel: (k(*a), seen.append(a[-1]))[0]
@@ -43,6 +43,15 @@ CASES = {
     "conv2d": (lambda *a: F.conv2d(*a, 2, 1, groups=2), [(2, 8, 9, 11), (6, 4, 3, 3), (6,)]),
     "conv2d of one image": (F.conv2d, [(3, 9, 11), (6, 3, 1, 1)]),
     "conv3d": (F.conv3d, [(1, 3, 5, 6, 7), (4, 3, 2, 3, 3)]),
+    "attention": (F.scaled_dot_product_attention, [(2, 3, 5, 16), (2, 3, 9, 16), (2, 3, 9, 16)]),
+    "causal grouped attention": (
+        lambda *a: F.scaled_dot_product_attention(*a, is_causal=True, scale=0.1, enable_gqa=True),
+        [(1, 4, 30, 8), (1, 2, 40, 8), (1, 2, 40, 8)],
+    ),
+    "attention whose first query sees nothing": (
+        lambda *a: F.scaled_dot_product_attention(*a, torch.ones(5, 5).tril(-1) > 0),
+        [(2, 3, 5, 16)] * 3,
+    ),
 }
 
 

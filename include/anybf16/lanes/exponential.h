@@ -30,11 +30,11 @@ ANYBF16_LANE f32 exp_of_nonpositive(f32 x) {
 #if ANYBF16_FLUSHES_DENORMALS
   return exp_f32(x);
 #else
-  const mask in_range = x > -104.0f;
-  const Exponential power = short_exp(widen(select(in_range, x, 0.0f)));
+  const mask vanishes = x <= -104.0f;
+  const Exponential power = short_exp(widen(select(vanishes, 0.0f, x)));
   // The first product is exact, and 2^64 times too large, so that only the second can round.
   const f32 large = (1.0f + power.excess) * power_of_two(power.exponent + 64);
-  return select(in_range, large * 0x1p-64f, select(is_nan(x), x, 0.0f));
+  return select(vanishes, 0.0f, large * 0x1p-64f);
 #endif
 }
 

@@ -23,7 +23,8 @@ constexpr std::int64_t chunk = contraction_block;
 
 std::byte* row_of(const Tensor& x, std::int64_t item, std::int64_t head, std::int64_t position) {
   const Dims& strides = x.strides();
-  return x.data() + (item * strides[0] + head * strides[1] + position * strides[2]) * size_of(x.dtype());
+  return x.data() +
+         (item * strides[0] + head * strides[1] + position * strides[2]) * size_of(x.dtype());
 }
 
 /// The work on one key head. Its rows are the queries in order, each with all the heads that share
@@ -44,12 +45,15 @@ class Head {
         key_words_(chunk / panel_columns * panel_stride(ceil_div(size_, 2))),
         value_words_(value_columns_ / panel_columns * panel_stride(chunk / 2)),
         scratch_{(keeps ? ceil_div(key_count_, chunk) : 1) * (key_words_ + value_words_) * 4,
-                 left_bytes(std::max(size_, chunk)), kernels_.tile_rows * score_stride_ * 4,
-                 kernels_.tile_rows * value_columns_ * 4, key_count_ * 4,
+                 left_bytes(std::max(size_, chunk)),
+                 kernels_.tile_rows * score_stride_ * 4,
+                 kernels_.tile_rows * value_columns_ * 4,
+                 key_count_ * 4,
                  ceil_div(key_count_, chunk) * 4} {}
 
   void run(std::int64_t item, std::int64_t head, std::int64_t first_row, std::int64_t end_row) {
-    if (std::pair(item, head) != std::pair(item_, head_) || !keeps_) packed_keys_ = packed_values_ = 0;
+    if (std::pair(item, head) != std::pair(item_, head_) || !keeps_)
+      packed_keys_ = packed_values_ = 0;
     item_ = item;
     head_ = head;
     for (std::int64_t row = first_row; row < end_row; row += kernels_.tile_rows) {
@@ -62,7 +66,14 @@ class Head {
   }
 
  private:
-  enum Region { panels_region, left_region, scores_region, sums_region, mask_region, exponents_region };
+  enum Region {
+    panels_region,
+    left_region,
+    scores_region,
+    sums_region,
+    mask_region,
+    exponents_region
+  };
 
   float* scores(int r) const { return scratch_.region<float>(scores_region) + r * score_stride_; }
   std::byte* by_query(const Tensor& x, std::int64_t row) const {
@@ -73,7 +84,8 @@ class Head {
     return std::clamp<std::int64_t>(row / group_ + *work_.causal_offset + 1, 0, key_count_);
   }
   std::uint32_t* panels_of(std::int64_t first_key) const {
-    return scratch_.region<std::uint32_t>(panels_region) + (keeps_ ? first_key / chunk : 0) * (key_words_ + value_words_);
+    return scratch_.region<std::uint32_t>(panels_region) +
+           (keeps_ ? first_key / chunk : 0) * (key_words_ + value_words_);
   }
 
   void score(std::int64_t row, int rows, std::int64_t seen) {
@@ -103,9 +115,12 @@ class Head {
     if (const Tensor& mask = work_.mask; mask && mask.dtype() == DType::boolean) {
       scores.visible = reinterpret_cast<const std::uint8_t*>(by_query(mask, row));
     } else if (mask) {
-      load_accumulators(by_query(mask, row), mask.dtype(), scratch_.region(mask_region), scores.length);
+      load_accumulators(by_query(mask, row), mask.dtype(), scratch_.region(mask_region),
+                        scores.length);
       scores.addends = scratch_.region<float>(mask_region);
     }
+    if (work_.log_sums != nullptr)
+      scores.log_sum = reinterpret_cast<float*>(by_query(*work_.log_sums, row));
     weigh_scores(scores);
     std::fill(row_scores + scores.length, row_scores + seen, 0.0f);
   }
@@ -167,7 +182,8 @@ void attend(const Attention& work) {
     Head head(work, dot, rows > tile_rows);
     for (; task < end; ++task) {
       const std::int64_t row = task % blocks * block;
-      head.run(task / blocks / key_heads, task / blocks % key_heads, row, std::min(rows, row + block));
+      head.run(task / blocks / key_heads, task / blocks % key_heads, row,
+               std::min(rows, row + block));
     }
   });
 }
@@ -176,12 +192,14 @@ void attend(const Attention& work) {
 /// hidden keys a tile skips.
 bool hidden_values_are_finite(const Attention& work) {
   const Tensor& values = work.values;
-  const std::int64_t first = std::max<std::int64_t>(work.causal_offset.value_or(INT64_MAX - 1) + 1, 0);
+  const std::int64_t first =
+      std::max<std::int64_t>(work.causal_offset.value_or(INT64_MAX - 1) + 1, 0);
   std::uint16_t greatest = 0;
   for (std::int64_t head = 0; head < values.shape(0) * values.shape(1); ++head) {
     for (std::int64_t key = first; key < values.shape(2); ++key) {
       const std::byte* row = row_of(values, head / values.shape(1), head % values.shape(1), key);
-      for (const std::uint16_t bits : std::span(reinterpret_cast<const std::uint16_t*>(row), values.shape(3)))
+      for (const std::uint16_t bits :
+           std::span(reinterpret_cast<const std::uint16_t*>(row), values.shape(3)))
         greatest = std::max<std::uint16_t>(greatest, bits & 0x7fff);
     }
   }
@@ -193,8 +211,9 @@ bool suits(const Attention& work) {
     return x->dtype() == DType::bf16 && x->size() > 0 && x->stride(3) == 1;
   };
   const Tensor& mask = work.mask;
-  const bool mask_suits = !mask || (mask.stride(3) == 1 && (mask.dtype() == DType::boolean ||
-                                                            accumulator_type(mask.dtype()) == DType::f32));
+  const bool mask_suits =
+      !mask || (mask.stride(3) == 1 &&
+                (mask.dtype() == DType::boolean || accumulator_type(mask.dtype()) == DType::f32));
   return std::ranges::all_of(std::array{&work.queries, &work.keys, &work.values}, is_plain) &&
          work.keys.stride(2) != 1 && mask_suits && hidden_values_are_finite(work);
 }
@@ -203,7 +222,8 @@ bool suits(const Attention& work) {
 
 void add_attention_kernels(Backend& backend) {
   constexpr std::string_view reason = "a tile's rows of scores never leave the cache";
-  backend.add<Attention>({"attention.tiled.dot", reason, attend<true>, 1, suits, &Aspects::native_bf16_dot});
+  backend.add<Attention>(
+      {"attention.tiled.dot", reason, attend<true>, 1, suits, &Aspects::native_bf16_dot});
   backend.add<Attention>({"attention.tiled.fma", reason, attend<false>, 0, suits});
 }
 

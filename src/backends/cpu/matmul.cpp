@@ -33,6 +33,13 @@ class MatmulProduct final : public Product {
     }
   }
 
+  Runs memory_of(const Item& item, const Rows& rows) const override {
+    const std::int64_t size = size_of(left_type);
+    const std::int64_t stride = work_.a.stride(-2) * size;
+    return {item.left + rows.first * stride + rows.first_term * size, rows.count, rows.terms * size,
+            stride};
+  }
+
  private:
   static std::byte* matrix(const Tensor& tensor, std::int64_t index) {
     std::int64_t offset = 0;
@@ -46,8 +53,8 @@ class MatmulProduct final : public Product {
 };
 
 void pack_weights(const PackWeights& work) {
-  work.packed =
-      Tensor(std::make_shared<PackedWeights>(work.weights, work.read_once), DType::bf16, work.weights.shape());
+  work.packed = Tensor(std::make_shared<PackedWeights>(work.weights, work.read_once), DType::bf16,
+                       work.weights.shape());
 }
 
 }  // namespace

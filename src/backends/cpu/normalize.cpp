@@ -70,7 +70,8 @@ struct Row {
 };
 
 template <class Stored>
-void softmax_row(Softmax::Form form, const Row<Stored> row) {
+void softmax_row(Softmax::Form form, const Row<Stored> row,
+                 AccumulatorOf<Stored>* log_sum = nullptr) {
   using T = AccumulatorOf<Stored>;
   const hn::ScalableTag<T> d;
   const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return row.term(i, n); };
@@ -80,6 +81,7 @@ void softmax_row(Softmax::Form form, const Row<Stored> row) {
   if (form == Softmax::Form::zero_if_all_masked && top == masked &&
       reduce_row<Op::add>(d, row.length, terms) == masked) {
     std::fill_n(row.out, row.length, 0);
+    if (log_sum != nullptr) *log_sum = 0;
     return;
   }
   const bool logarithmic = form == Softmax::Form::log;
@@ -89,6 +91,7 @@ void softmax_row(Softmax::Form form, const Row<Stored> row) {
     store(logarithmic ? shifted : weight, d, row.work + i, n);
     return weight;
   });
+  if (log_sum != nullptr) *log_sum = top + log_of(sum);
   const auto total = hn::Set(d, logarithmic ? log_of(sum) : 1 / sum);
   write_row(row.out, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
     const auto v = load(d, row.work + i, n);
@@ -183,7 +186,7 @@ void weigh_row(const ScoreRow& row) {
                           hn::Set(d, neutral<Op::fmax, float>), score);
   });
   softmax_row(Softmax::Form::zero_if_all_masked,
-              Row<float>{row.scores, row.scores, row.scores, row.length});
+              Row<float>{row.scores, row.scores, row.scores, row.length}, row.log_sum);
 }
 
 void softmax(const Softmax& work) { process(work, 1, 20); }

@@ -11,6 +11,8 @@ struct ScoreRow {
   float scale;
   const float* addends = nullptr;
   const std::uint8_t* visible = nullptr;
+  float* log_sum =
+      nullptr;  ///< If set, gets the logarithm of the sum of exponentials, or 0 for none.
 };
 
 /// Scales and masks the row, and takes its softmax in place. If all is masked, that is zeros.

@@ -41,6 +41,9 @@ class Product {
   virtual void find_rows(const Item& item, const Rows& rows, std::byte* room,
                          const std::byte** starts) const = 0;
 
+  /// Where those rows lie, if they need not be put together.
+  virtual Runs memory_of(const Item& /*item*/, const Rows& /*rows*/) const { return {}; }
+
   DType left_type;
   DType right_type;
   DType out_type;

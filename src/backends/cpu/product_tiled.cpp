@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/product.hpp"
@@ -21,12 +20,10 @@ struct Blocking {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t terms;
-  bool shares_left = false;
 };
 
 std::int64_t l2_bytes() {
-  static const std::int64_t bytes =
-      std::clamp<std::int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 512 << 10, 2 << 20);
+  static const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
   return bytes;
 }
 
@@ -43,6 +40,9 @@ bool stays_unpacked(const Product& p) {
   if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
   return p.m <= max_unpacked_rows && p.right_type == DType::bf16 && p.right_k_stride == 1;
 }
+
+/// Then it is the left operand that comes from memory most often, and not the right one.
+bool has_many_rows(const Product& p) { return p.m > 256; }
 
 /// Then the time goes on writing the result, and threads had better not share its rows.
 bool has_few_terms(const Product& p) { return p.k <= 128; }
@@ -67,14 +67,10 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
     return {tile_rows, round_up(ceil_div(p.n, tasks), unit), terms};
   }
 
-  // A small left operand is packed once. The tasks can then be narrow, and so be shared evenly.
-  if (p.count == 1 && p.m > tile_rows && p.m <= 256 && p.m * p.k <= l2_bytes() / 5 &&
-      p.n >= 128 * threads && p.n * p.k >= 1 << 16)
-    return {p.m, p.n >= 512 * threads ? 128 : 64, std::min(terms, 4 * contraction_block), true};
-
-  // The cache also holds the block that is being fetched.
-  const std::int64_t fitting =
-      std::max<std::int64_t>(l2_bytes() / 4, 256 << 10) / (terms * right_size);
+  // The cache may also have to hold the block that is being fetched.
+  const std::int64_t block_bytes =
+      std::clamp<std::int64_t>(l2_bytes() / 8 * (has_many_rows(p) ? 4 : 3), 256 << 10, 512 << 10);
+  const std::int64_t fitting = block_bytes / (terms * right_size);
   std::int64_t columns = std::clamp<std::int64_t>(fitting / 64 * 64, 64, 1024);
   if (stays_unpacked(p)) {
     columns = 1024;
@@ -104,57 +100,14 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
   return {rows, columns, terms};
 }
 
-/// The tiles are of equal height: one of a few rows would wait for its own FMAs.
-struct Tiling {
-  explicit Tiling(std::int64_t rows)
-      : rows(rows), tiles(ceil_div(rows, tile_kernels().tile_rows)) {}
-
-  std::int64_t first(std::int64_t tile) const { return rows * tile / tiles; }
-  int height(std::int64_t tile) const { return static_cast<int>(first(tile + 1) - first(tile)); }
-
-  std::int64_t rows;
-  std::int64_t tiles;
-};
-
-/// The whole left operand of one product, packed for all threads.
-class SharedLeft {
- public:
-  SharedLeft(const Product& p, bool dot)
-      : tiling_(p.m),
-        tile_words_(left_bytes(p.k) / 4),
-        words_(tiling_.tiles * tile_words_ * 4),
-        exponents_(tiling_.tiles) {
-    const Product::Item item = p.item(0);
-    parallel_for(
-        tiling_.tiles, static_cast<double>(p.m * p.k) / 8, [&](std::int64_t i, std::int64_t end) {
-          const Scratch room{max_tile_rows * p.k * size_of(p.left_type)};
-          for (; i < end; ++i) {
-            const std::byte* starts[max_tile_rows];
-            const int height = tiling_.height(i);
-            p.find_rows(item, {tiling_.first(i), height, 0, p.k}, room.region(0), starts);
-            if (dot) {
-              exponents_[i] = tile_kernels().pack_left_pairs(starts, height, p.k, at(i, 0));
-            } else {
-              pack_left(starts, height, p.k, p.left_type, {}, false, at(i, 0));
-            }
-          }
-        });
+/// The lines of a result are often in another core's cache. They can come while it is computed.
+void claim_lines(const TileResult& tile) {
+  const int size = size_of(tile.dtype);
+  for (int r = 0; r < tile.rows; ++r) {
+    for (std::int64_t byte = 0; byte < tile.columns * size; byte += 64)
+      __builtin_prefetch(tile.out + r * tile.out_stride * size + byte, 1);
   }
-
-  /// From a multiple of `contraction_block` on.
-  std::uint32_t* at(std::int64_t tile, std::int64_t term) const {
-    return reinterpret_cast<std::uint32_t*>(words_.host()) + tile * tile_words_ +
-           left_bytes(term) / 4;
-  }
-
-  int least_exponent(std::int64_t tile) const { return exponents_[tile]; }
-
- private:
-  Tiling tiling_;
-  std::int64_t tile_words_;
-  HostBuffer words_;
-  std::vector<int> exponents_;
-};
+}
 
 /// One block of one product's result.
 struct Task {
@@ -166,9 +119,8 @@ struct Task {
 /// One thread's memory and work.
 class Worker {
  public:
-  Worker(const Product& product, const Blocking& blocking, bool dot, const SharedLeft* shared)
+  Worker(const Product& product, const Blocking& blocking, bool dot)
       : p_(product),
-        shared_(shared),
         kernels_(tile_kernels()),
         blocking_(blocking),
         dot_(dot && !stays_unpacked(product)),
@@ -188,39 +140,48 @@ class Worker {
 
   /// `next` is the task that this thread is likely to get after this one.
   void run(const Task& task, const Task& next) {
-    const Tiling tiling(std::min(blocking_.rows, p_.m - task.row));
+    const std::int64_t rows = std::min(blocking_.rows, p_.m - task.row);
     const std::int64_t columns = columns_from(task.column);
-    const std::int64_t tiles = tiling.tiles;
+    const std::int64_t tiles = ceil_div(rows, kernels_.tile_rows);
     for (std::int64_t term = 0; term < p_.k; term += blocking_.terms) {
       const std::int64_t terms = terms_from(term);
+      // The tiles are of equal height: one of a few rows would wait for its own FMAs.
+      const auto rows_of = [&](std::int64_t tile) {
+        const std::int64_t first = tile * (rows / tiles) + std::min(tile, rows % tiles);
+        return Product::Rows{task.row + first,
+                             static_cast<int>(rows / tiles + (tile < rows % tiles ? 1 : 0)), term,
+                             terms};
+      };
       const bool last = term + terms == p_.k;
       const Right right = pack_right(task, term);
-      Prefetcher prefetcher(
-          last ? memory_of(next, 0) : memory_of(task, term + terms),
-          tiles * ceil_div(columns, kernels_.tile_columns) * ceil_div(terms, contraction_block));
-      const bool prefetches = tiles > 1 && (!last || next.row == 0 || keeps_sums_);
+      const std::int64_t parts =
+          ceil_div(columns, kernels_.tile_columns) * ceil_div(terms, contraction_block);
+      Prefetcher prefetcher;
+      if (tiles > 1 && !has_many_rows(p_))
+        prefetcher = {last ? memory_of(next, 0) : memory_of(task, term + terms), tiles * parts};
+
       for (std::int64_t i = 0; i < tiles; ++i) {
-        const std::int64_t first = tiling.first(i);
-        const int height = tiling.height(i);
-        float* sums =
-            scratch_.region<float>(sums_region) + (keeps_sums_ ? first * sums_stride_ : 0);
-        const TileProduct tile{scratch_.region<std::uint32_t>(left_region),
-                               right.panels,
-                               height,
-                               round_up(columns, column_multiple),
-                               terms,
-                               sums,
-                               sums_stride_,
-                               term == 0,
-                               prefetches ? &prefetcher : nullptr};
-        if (shared_ == nullptr || !multiply_shared(tile, i, term, right))
-          multiply(tile, task, {task.row + first, height, term, terms}, right);
-        if (!last) continue;
+        const Product::Rows own = rows_of(i);
+        if (has_many_rows(p_) && !has_few_terms(p_) && i + 1 < tiles)
+          prefetcher = {p_.memory_of(task.item, rows_of(i + 1)), parts};
+        float* sums = scratch_.region<float>(sums_region);
+        if (keeps_sums_) sums += (own.first - task.row) * sums_stride_;
         const auto* bias = reinterpret_cast<const float*>(task.item.bias);
-        const std::int64_t corner = (task.row + first) * p_.out_stride + task.column;
-        kernels_.finish({sums, sums_stride_, bias != nullptr ? bias + task.column : nullptr,
-                         task.item.out + corner * size_of(p_.out_type), p_.out_stride, p_.out_type,
-                         height, columns});
+        const std::int64_t corner = own.first * p_.out_stride + task.column;
+        const TileResult result{sums,
+                                sums_stride_,
+                                bias != nullptr ? bias + task.column : nullptr,
+                                task.item.out + corner * size_of(p_.out_type),
+                                p_.out_stride,
+                                p_.out_type,
+                                own.count,
+                                columns};
+        if (last && !has_few_terms(p_)) claim_lines(result);
+        multiply(
+            {scratch_.region<std::uint32_t>(left_region), right.panels, own.count,
+             round_up(columns, column_multiple), terms, sums, sums_stride_, term == 0, &prefetcher},
+            task, own, right);
+        if (last) kernels_.finish(result);
       }
     }
   }
@@ -290,17 +251,6 @@ class Worker {
             by_rows ? 1 : length};
   }
 
-  /// Returns false if the shared tile is in a form that would not be exact.
-  bool multiply_shared(TileProduct tile, std::int64_t index, std::int64_t term,
-                       const Right& right) {
-    if (dot_ && !dot_is_exact(shared_->least_exponent(index), *right.least_exponent)) return false;
-    tile.left = shared_->at(index, term);
-    (dot_                   ? kernels_.dot_pairs
-     : right.least_exponent ? kernels_.multiply_pairs
-                            : kernels_.multiply_floats)(tile);
-    return true;
-  }
-
   void multiply(const TileProduct& tile, const Task& task, const Product::Rows& rows,
                 const Right& right) {
     const std::byte* starts[max_tile_rows];
@@ -315,7 +265,6 @@ class Worker {
   }
 
   const Product& p_;
-  const SharedLeft* shared_;
   const TileKernels& kernels_;
   Blocking blocking_;
   bool dot_;
@@ -342,10 +291,8 @@ void multiply_tiled(const Product& p, bool dot) {
     return Task{p.item(index / blocks), row * blocking.rows, column * blocking.columns};
   };
   const std::int64_t tasks = p.count * blocks;
-  std::optional<SharedLeft> shared;
-  if (blocking.shares_left) shared.emplace(p, dot);
   parallel_for(tasks, cycles, [&](std::int64_t index, std::int64_t end) {
-    Worker worker(p, blocking, dot, shared ? &*shared : nullptr);
+    Worker worker(p, blocking, dot);
     for (Task task = task_at(index); index < end; ++index) {
       const Task next = index + 1 < tasks ? task_at(index + 1) : task;
       worker.run(std::exchange(task, next), next);

@@ -146,6 +146,23 @@ int pack_left_pairs(const std::byte* const* rows, int count, std::int64_t k, Wor
   return least.get();
 }
 
+void pack_left_widened(const std::byte* const* rows, int count, std::int64_t k, Word* to) {
+  for (int r = 0; r < count; ++r) {
+    const auto* row = reinterpret_cast<const Bf16Bits*>(rows[r]);
+    for (std::int64_t first = 0; first < k; first += contraction_block) {
+      const std::int64_t terms = std::min(contraction_block, k - first);
+      auto* out =
+          reinterpret_cast<float*>(to) + (first / contraction_block * tile_rows + r) * row_words;
+      std::int64_t i = 0;
+      HWY_UNROLL(4)
+      for (; i + width <= terms; i += width)
+        hn::Store(load_wide(df, row + first + i, width), df, out + i);
+      hn::Store(load_wide(df, row + first + i, terms - i), df, out + i);
+      out[terms] = -0.0f;
+    }
+  }
+}
+
 // Multiplying.
 
 template <Form form, int rows, int vectors>
@@ -260,6 +277,7 @@ TileKernels make_tile_kernels() {
                       pack_floats,
                       pack_right<Bf16Bits>,
                       pack_left_pairs,
+                      pack_left_widened,
                       multiply<Form::floats>,
                       multiply<Form::pairs>,
                       multiply_unpacked,
@@ -292,7 +310,8 @@ TileMultiply pack_left(const std::byte* const* rows, int count, std::int64_t ter
       dot_is_exact(kernels.pack_left_pairs(rows, count, terms, to), *right_exponent)) {
     return kernels.dot_pairs;
   }
-  for (std::int64_t first = 0; first < terms; first += contraction_block) {
+  if (dtype == DType::bf16) kernels.pack_left_widened(rows, count, terms, to);
+  for (std::int64_t first = 0; first < terms && dtype != DType::bf16; first += contraction_block) {
     const std::int64_t length = std::min(contraction_block, terms - first);
     for (int r = 0; r < count; ++r) {
       load_accumulators(rows[r] + first * size_of(dtype), dtype, to + r * row_words, length);

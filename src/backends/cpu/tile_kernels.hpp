@@ -52,7 +52,8 @@ class Prefetcher {
   Prefetcher() = default;
   /// To be done after `parts` calls of `advance`.
   Prefetcher(const Runs& runs, std::int64_t parts)
-      : runs_(runs), lines_(std::min<std::int64_t>(runs.count * (runs.bytes / 64 + 1) / parts + 1, 64)) {}
+      : runs_(runs),
+        lines_(std::min<std::int64_t>(runs.count * (runs.bytes / 64 + 1) / parts + 1, 64)) {}
 
   void advance() {
     for (std::int64_t i = 0; i < lines_ && runs_.count > 0; ++i) {
@@ -109,10 +110,12 @@ struct TileResult {
 struct TileKernels {
   int tile_rows;
   int tile_columns;
- void (*pack_floats)(const Block& from, Panels to);
+  void (*pack_floats)(const Block& from, Panels to);
   int (*pack_pairs)(const Block& from, Panels to);
   int (*pack_left_pairs)(const std::byte* const* rows, int count, std::int64_t k,
                          std::uint32_t* to);
+  void (*pack_left_widened)(const std::byte* const* rows, int count, std::int64_t k,
+                            std::uint32_t* to);
   void (*multiply_floats)(const TileProduct&);
   /// f32 on the left, with -0 after an odd k; pairs on the right.
   void (*multiply_pairs)(const TileProduct&);

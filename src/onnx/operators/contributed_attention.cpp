@@ -65,6 +65,7 @@ Heads multi_head_operands(const Call& in, std::int64_t heads) {
         in[i] && in[i].rank() == 4;  // Keys and values from a cache have their bias.
     x[i] = ops::split_heads(x[i], heads);
     const std::int64_t size = x[i].shape(-1);
+    require(x[i].rank() == 4 && x[i].shape(1) == heads, "{} does not have {} heads", x[i], heads);
     if (in[3] && !is_projected) {
       x[i] = ops::map([](Expr v, Expr b) { return v + b; }, x[i],
                       ops::reshape(in[3].slice(0, bias_start, heads * size), {heads, 1, size}));
