@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -67,7 +68,7 @@ struct Instruction {
 
   /// The earlier instructions whose results this one takes.
   std::span<const std::uint8_t> operands() const { return {slots.data(), arity}; }
-  bool operator==(const Instruction&) const = default;
+  auto operator<=>(const Instruction&) const = default;
 };
 
 class Program;

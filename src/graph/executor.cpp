@@ -53,38 +53,38 @@ std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, Trace* trace) cons
             i, graph_.values[id].dtype, inputs[i]);
     slots[plan_.slots[id]] = std::move(inputs[i]);
   }
-  const auto find = [&](ValueId id) {
-    if (id == no_value) return &Call::omitted;
-    const int slot = plan_.slots[id];
-    return slot == MemoryPlan::no_slot ? &graph_.values[id].constant : &std::as_const(slots)[slot];
+  const auto find = [&](ValueId id, int slot) {
+    if (slot != MemoryPlan::no_slot) return &std::as_const(slots)[slot];
+    return id == no_value ? &Call::omitted : &graph_.values[id].constant;
   };
 
   std::vector<const Tensor*> arguments(most_inputs_);
   std::vector<Tensor*> movable(most_inputs_);
   std::vector<Tensor> results(most_outputs_);
-  for (std::size_t n = 0; n < graph_.nodes.size(); ++n) {
+  auto input = plan_.inputs.begin();
+  auto update = plan_.updates.begin();
+  for (std::size_t n = 0; n < graph_.nodes.size(); ++n, ++update) {
     const Node& node = graph_.nodes[n];
     const std::size_t count = node.inputs.size();
-    for (std::size_t i = 0; i < count; ++i) {
-      arguments[i] = find(node.inputs[i]);
-      movable[i] = plan_.movable[n][i] ? &slots[plan_.slots[node.inputs[i]]] : nullptr;
+    for (std::size_t i = 0; i < count; ++i, ++input) {
+      arguments[i] = find(input->value, input->slot);
+      movable[i] = input->movable ? &slots[input->slot] : nullptr;
     }
     const Call call({arguments.data(), count}, {movable.data(), count},
                     {results.data(), node.outputs.size()});
     trace != nullptr ? run_traced(node, call, *trace) : node.run(call);
 
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      const ValueId id = node.outputs[i];
       if (results[i] && !optimize_) results[i] = ops::copy(results[i]);
-      slots[plan_.slots[id]] = std::move(results[i]);
+      slots[*update++] = std::move(results[i]);
     }
-    for (const int slot : plan_.releases[n]) slots[slot].reset();
+    while (*update != MemoryPlan::no_slot) slots[*update++].reset();
     if (n % 8 == 7) Interruptible::poll();
   }
 
   std::vector<Tensor> outputs;
   outputs.reserve(graph_.outputs.size());
-  for (const ValueId id : graph_.outputs) outputs.push_back(*find(id));
+  for (const ValueId id : graph_.outputs) outputs.push_back(*find(id, plan_.slots[id]));
   return outputs;
 }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "graph/passes.hpp"
 
@@ -47,6 +48,17 @@ bool fit_together(const Node& a, const Node& b) {
          a.program->code().size() + b.program->code().size() <= Program::max_instructions;
 }
 
+/// Layers repeat their programs, and one copy of each is likelier to be in cache.
+void share_equal_programs(Graph& graph) {
+  const auto precedes = [](const auto& a, const auto& b) {
+    return std::ranges::lexicographical_compare(a->code(), b->code());
+  };
+  std::set<std::shared_ptr<const Program>, decltype(precedes)> programs;
+  for (Node& node : graph.nodes) {
+    if (node.program) node.program = *programs.insert(node.program).first;
+  }
+}
+
 }  // namespace
 
 void fuse_elementwise(Graph& graph) {
@@ -75,6 +87,7 @@ void fuse_elementwise(Graph& graph) {
     producers[node.outputs[0]] = &node;
   }
   std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
+  share_equal_programs(graph);
 }
 
 }  // namespace anybf16::graph

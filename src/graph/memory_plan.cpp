@@ -1,7 +1,5 @@
 #include "graph/memory_plan.hpp"
 
-#include <algorithm>
-
 namespace anybf16::graph {
 
 MemoryPlan::MemoryPlan(const Graph& graph, bool reuse) : slots(graph.values.size(), no_slot) {
@@ -15,18 +13,23 @@ MemoryPlan::MemoryPlan(const Graph& graph, bool reuse) : slots(graph.values.size
 
   for (const ValueId input : graph.inputs) assign(input);
   for (const Node& node : graph.nodes) {
-    std::vector<int>& released = releases.emplace_back();
-    std::vector<bool>& may_take = movable.emplace_back();
+    std::vector<int> released;
     for (const ValueId input : node.inputs) {
-      const bool last = reuse && input != no_value && slots[input] != no_slot && --uses[input] == 0;
-      if (last) released.push_back(slots[input]);
-      may_take.push_back(last && std::ranges::count(node.inputs, input) == 1);
+      const int slot = input != no_value ? slots[input] : no_slot;
+      inputs.push_back({input, slot, reuse && slot != no_slot && uses[input] == 1});
+    }
+    for (const ValueId input : node.inputs) {
+      if (reuse && input != no_value && slots[input] != no_slot && --uses[input] == 0)
+        released.push_back(slots[input]);
     }
     for (const ValueId output : node.outputs) {
       assign(output);
+      updates.push_back(slots[output]);
       if (reuse && uses[output] == 0) released.push_back(slots[output]);
     }
-    free_slots.insert(free_slots.end(), released.begin(), released.end());
+    for (auto* list : {&free_slots, &updates})
+      list->insert(list->end(), released.begin(), released.end());
+    updates.push_back(no_slot);
   }
 }
 

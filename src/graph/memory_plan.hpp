@@ -8,8 +8,17 @@ namespace anybf16::graph {
 
 /// Where a run keeps each value, and when it lets go of it. A released buffer is the next one that
 /// the allocator hands out, while it is still in cache.
+///
+/// The lists hold the entries of all nodes, one after another. Weights push a plan out of the
+/// cache, and this way a run reads it in order.
 struct MemoryPlan {
   static constexpr int no_slot = -1;
+
+  struct Input {
+    ValueId value;
+    int slot;
+    bool movable;  ///< Whether the node may take it.
+  };
 
   /// Without `reuse`, every value lives to the end of the run.
   MemoryPlan(const Graph& graph, bool reuse);
@@ -17,10 +26,9 @@ struct MemoryPlan {
   int slot_count = 0;
   /// For each value. Constants have no slot.
   std::vector<int> slots;
-  /// For each node, the slots to empty after it.
-  std::vector<std::vector<int>> releases;
-  /// For each input of each node, whether the node may take it.
-  std::vector<std::vector<bool>> movable;
+  std::vector<Input> inputs;
+  /// The slot of each output, then the slots to empty after the node, and then `no_slot`.
+  std::vector<int> updates;
 };
 
 }  // namespace anybf16::graph

@@ -36,9 +36,10 @@ void pack_weights(Graph& graph) {
     if (--uses[input] == 0) graph.values[input].constant = {};
     input = with;
   };
-  std::vector<ValueId*> tables;
+  std::map<const Buffer*, std::vector<ValueId*>> tables;
   for (Node& node : graph.nodes) {
-    if (node.packing.looks_up_rows) tables.push_back(node.inputs.data());
+    if (node.packing.looks_up_rows)
+      tables[graph.values[node.inputs[0]].constant.buffer()].push_back(node.inputs.data());
   }
 
   std::map<std::pair<ValueId, std::string>, ValueId> copies;
@@ -50,7 +51,7 @@ void pack_weights(Graph& graph) {
                                          [&] { return node->packing.pack(weights); });
       entry->second = graph.add_constant(packed);
       // An embedding that is also the output matrix is kept once.
-      for (ValueId* table : tables) {
+      for (ValueId* table : tables[weights.buffer()]) {
         if (ops::is_packed(packed) && packed.shape() == weights.shape() &&
             is_transpose(graph.values[*table].constant, weights))
           replace(*table, graph.add_constant(packed.move_axis(0, 1)));
