@@ -6,7 +6,7 @@ SIZE ?= 2
 
 .PHONY: bench accuracy test-exports test-checkpoints
 
-bench: build .conda-peers/.ready ## Time anybf16 beside its rivals, and rewrite docs/performance.md
+bench: build .conda-peers/.rivals ## Time anybf16 beside its rivals, and rewrite docs/performance.md
 	cmake --build --preset dev --target benchmarks
 	$(PEERS_PYTHON) benchmarks/suite.py
 
@@ -21,10 +21,15 @@ test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and S
 test-checkpoints: build .conda-peers/.ready ## Download real models, export them and test those
 	$(PEERS_PYTHON) -m pytest --capture=no tests/python/test_checkpoints.py
 
-# A virtual environment that also sees the packages in .conda. llama.cpp is compiled for this CPU.
+# A virtual environment that also sees the packages in .conda.
 .conda-peers/.ready: pyproject.toml | .conda/.dev
 	python -m venv --system-site-packages .conda-peers
 	$(PEERS_PYTHON) -m pip install --quiet 'pip>=25.1'
+	$(PEERS_PYTHON) -m pip install --quiet --group export
+	touch $@
+
+# llama.cpp is compiled for this CPU.
+.conda-peers/.rivals: .conda-peers/.ready
 	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(PEERS_PYTHON) -m pip install --quiet \
-	  --no-binary llama-cpp-python --no-cache-dir --group peers
+	  --no-binary llama-cpp-python --no-cache-dir --group benchmark
 	touch $@

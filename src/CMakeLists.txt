@@ -52,7 +52,8 @@ anybf16_add_layer(io
 anybf16_add_layer(onnx
   SOURCES builder.cpp contributed.cpp functions.cpp loaded_model.cpp model.cpp operators.cpp
           scope.cpp session.cpp signature.cpp test_data.cpp
-          convert/casts.cpp convert/convert.cpp convert/flatten.cpp convert/measure.cpp
+          convert/casts.cpp convert/convert.cpp convert/facts.cpp convert/flatten.cpp
+          convert/flow.cpp convert/measure.cpp
           convert/plan.cpp convert/retype.cpp convert/rules.cpp convert/types.cpp convert/write.cpp
           operators/activations.cpp operators/arithmetic.cpp operators/attention.cpp
           operators/contributed_attention.cpp operators/quantized.cpp operators/recurrent.cpp

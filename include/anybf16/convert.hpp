@@ -29,9 +29,9 @@ struct KeptInF32 {
 struct ConvertReport {
   /// The model, and then its external data if it is too large to hold that.
   std::vector<std::filesystem::path> files;
-  /// What the inputs and outputs that were bf16 are now.
+  /// What the required inputs and the outputs that were bf16 are now.
   DType interface_type = DType::f32;
-  /// The size now of the constants whose type has changed.
+  /// The sizes of the result's constants of each type.
   std::int64_t f16_weight_bytes = 0;
   std::int64_t f32_weight_bytes = 0;
   std::vector<KeptInF32> kept;

@@ -39,14 +39,15 @@ class Dims {
   std::int64_t* end() { return begin() + size_; }
   const std::int64_t* begin() const { return values_.data(); }
   const std::int64_t* end() const { return begin() + size_; }
-  std::int64_t& operator[](std::int64_t i) { return begin()[i]; }
-  std::int64_t operator[](std::int64_t i) const { return begin()[i]; }
-  std::int64_t& back() { return end()[-1]; }
-  std::int64_t back() const { return end()[-1]; }
+  // Through spans, whose bounds a hardened standard library checks.
+  std::int64_t& operator[](std::int64_t i) { return all()[i]; }
+  std::int64_t operator[](std::int64_t i) const { return all()[i]; }
+  std::int64_t& back() { return all().back(); }
+  std::int64_t back() const { return all().back(); }
 
   bool contains(std::int64_t value) const { return std::find(begin(), end(), value) != end(); }
-  Dims first(int count) const { return Dims(std::span(begin(), begin() + count)); }
-  Dims from(int index) const { return Dims(std::span(begin() + index, end())); }
+  Dims first(int count) const { return Dims(all().first(count)); }
+  Dims from(int index) const { return Dims(all().subspan(index)); }
 
   void push_back(std::int64_t value) {
     if (size_ == max_rank) throw_too_many();
@@ -77,6 +78,9 @@ class Dims {
   }
 
  private:
+  std::span<std::int64_t> all() { return {begin(), end()}; }
+  std::span<const std::int64_t> all() const { return {begin(), end()}; }
+
   [[noreturn]] static void throw_too_many() {
     throw Error("a tensor can have at most " + std::to_string(max_rank) + " axes");
   }

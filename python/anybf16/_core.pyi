@@ -51,7 +51,7 @@ def convert(
     model: _Path,
     out: _Path,
     to: Literal["f16", "f32"],
-    calibrate: _Sample | Iterable[_Sample] = (),
+    calibrate: _Sample | Iterable[_Sample] | None = None,
 ) -> ConvertReport: ...
 def _torch_attention(
     q: _Array,

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._prims_common import suggest_memory_format
 
 from anybf16 import _core
 
@@ -61,7 +62,7 @@ def _convolution(
     if bias is not None and not _suits(1, bias):
         return None
     # Programs rely on PyTorch's choice of layout, as in `y.view(len(y), -1)`.
-    channels_last = rank in (4, 5) and any(t.stride(1) == 1 < t.stride(-1) for t in (x, weight))
+    channels_last = any(suggest_memory_format(t) != torch.contiguous_format for t in (x, weight))
     window = (list(v) * (rank - 2) if len(v) == 1 else v for v in (stride, padding, dilation))
     steps, pads, gaps = window
     return _core._torch_convolution(

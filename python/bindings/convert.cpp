@@ -20,6 +20,8 @@ ConvertReport convert_model(const fs::path& model, const fs::path& out, std::str
                             nb::handle calibrate) {
   require(to == "f16" || to == "f32", R"(convert: `to` must be "f16" or "f32", not {})", quote(to));
   ConvertOptions options{to == "f16" ? DType::f16 : DType::f32};
+  const nb::tuple none;
+  if (calibrate.is_none()) calibrate = none;
   fs::path folder;
   const bool is_one = nb::hasattr(calibrate, "items") || nb::try_cast(calibrate, folder);
   Arrays arrays;
@@ -58,7 +60,7 @@ void bind_convert(nb::module_& module) {
       .def_ro("notes", &ConvertReport::notes)
       .def("__str__", [](const ConvertReport& report) { return to_string(report); });
 
-  module.def("convert", convert_model, "model"_a, "out"_a, "to"_a, "calibrate"_a = nb::tuple(),
+  module.def("convert", convert_model, "model"_a, "out"_a, "to"_a, "calibrate"_a = nb::none(),
              "Write the model without bf16: in \"f32\", or in \"f16\" wherever that is safe.\n\n"
              "`calibrate` lists typical inputs, each a test-data folder or a dict of arrays.");
 }

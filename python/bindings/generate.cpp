@@ -47,8 +47,14 @@ void bind_generate(nb::module_& module) {
            "top_p"_a = defaults.top_p, "seed"_a = defaults.seed, "on_token"_a = nb::none(),
            "Feeds the prompt, and returns the tokens that follow it.\n\n"
            "`on_token` is given each as it is chosen, and may return False to stop.")
-      .def("reset", &Decoder::reset, "Forgets the text.")
-      .def_prop_ro("length", &Decoder::length, "The number of tokens in the text.");
+      .def("reset", &Decoder::reset, nb::call_guard<WithoutGil>(), "Forgets the text.")
+      .def_prop_ro(
+          "length",
+          [](const Decoder& decoder) {
+            const WithoutGil unlocked;
+            return decoder.length();
+          },
+          "The number of tokens in the text.");
 }
 
 }  // namespace anybf16::python

@@ -111,7 +111,16 @@ bool signal_raised() {
 
 }  // namespace
 
-WithoutGil::WithoutGil() : interruptible_(signal_raised) {}
+WithoutGil::WithoutGil() : state_(PyEval_SaveThread()), interruptible_(signal_raised) {}
+
+WithoutGil::~WithoutGil() {
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {
+    // Python is exiting, and ends this daemon thread by unwinding it, which here would abort.
+    for (;;) pause();
+  }
+}
 
 nb::str to_text(std::string_view name) {
   PyObject* text = PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "surrogateescape");

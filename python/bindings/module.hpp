@@ -13,9 +13,12 @@ namespace anybf16::python {
 class WithoutGil {
  public:
   WithoutGil();
+  ~WithoutGil();
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
 
  private:
-  nanobind::gil_scoped_release release_;
+  PyThreadState* state_;
   Interruptible interruptible_;
 };
 

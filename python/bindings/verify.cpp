@@ -34,7 +34,7 @@ void call(const nb::callable& function, const verify::Check& check, const verify
 verify::Report verify_function(const nb::callable& function, std::string_view name, bool full,
                                bool any_nan) {
   const verify::Check& check = verify::check_named(name);
-  const nb::gil_scoped_release release;
+  const WithoutGil unlocked;
   return verify::run(check, [&](const verify::Batch& batch) { call(function, check, batch); },
                      {.full = full, .any_nan = any_nan});
 }

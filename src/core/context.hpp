@@ -36,6 +36,9 @@ class ContextScope {
   Context previous_;
 };
 
+/// The current context, but for the CPU.
+inline Context on_cpu() { return {.threads = current_context().threads}; }
+
 /// The cores that this process may use.
 int core_count();
 

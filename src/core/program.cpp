@@ -141,6 +141,8 @@ Expr cast(Expr x, DType dtype, Rounding rounding, std::uint64_t seed) {
   return cast_step(x, dtype);
 }
 
+Expr as_real(Expr x) { return is_float(x.dtype()) ? widen(x) : cast(x, DType::f64); }
+
 Expr widen(Expr x) { return cast(x, accumulator_type(x.dtype())); }
 
 Expr apply(Op op, std::initializer_list<Expr> operands) {

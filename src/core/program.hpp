@@ -120,6 +120,9 @@ Expr cast(Expr x, DType dtype, Rounding rounding, std::uint64_t seed = 0);
 /// `x` in its accumulator type.
 Expr widen(Expr x);
 
+/// The same for a float, and f64 for anything else.
+Expr as_real(Expr x);
+
 /// `op` on operands of one type. Throws if `op` is not defined for that type.
 Expr apply(Op op, std::initializer_list<Expr> operands);
 

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <atomic>
 #include <mutex>
+#include <thread>
 
 #include "anybf16/generate.hpp"
 #include "core/check.hpp"
@@ -11,6 +13,30 @@
 #include "ops/movement.hpp"
 
 namespace anybf16 {
+
+namespace {
+
+/// An interrupt's handler runs on the thread that it interrupts, which may hold the lock.
+class CheckedMutex {
+ public:
+  void lock() {
+    require(holder_ != std::this_thread::get_id(),
+            "the decoder is in the middle of a step on this thread");
+    mutex_.lock();
+    holder_ = std::this_thread::get_id();
+  }
+
+  void unlock() {
+    holder_ = std::thread::id();
+    mutex_.unlock();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::atomic<std::thread::id> holder_;
+};
+
+}  // namespace
 
 struct Decoder::State {
   explicit State(InferenceSession model)
@@ -84,7 +110,7 @@ struct Decoder::State {
   std::int64_t cached = 0;
   /// The end of the text, which the model reads only once some logits are wanted.
   std::vector<Token> unread;
-  std::mutex mutex;
+  CheckedMutex mutex;
 };
 
 Decoder::Decoder(InferenceSession session) : state_(std::make_unique<State>(std::move(session))) {}

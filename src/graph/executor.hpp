@@ -11,7 +11,8 @@ namespace anybf16::graph {
 /// A graph that is ready to run, on any number of threads at once.
 class Executor {
  public:
-  /// Without `optimize` no pass runs, and each node's results are copied to new row-major tensors.
+  /// Without `optimize` only `upload_constants` runs, and each node's results are copied to new
+  /// row-major tensors.
   Executor(Graph graph, bool optimize);
 
   const Graph& graph() const { return graph_; }

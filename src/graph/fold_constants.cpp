@@ -52,7 +52,7 @@ bool try_fold(Graph& graph, const Node& node) {
 }  // namespace
 
 void fold_constants(Graph& graph) {
-  const ContextScope on_the_cpu({.threads = current_context().threads});
+  const ContextScope scope(on_cpu());
   std::vector<int> uses = graph.count_uses();
   std::vector<Node> remaining;
   for (Node& node : graph.nodes) {

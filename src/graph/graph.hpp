@@ -63,7 +63,7 @@ class Call {
 /// Returns output 0, and sets any others.
 using Function = std::function<Tensor(const Call&)>;
 
-/// How a node would like its input 1, if that is constant.
+/// How a node would like its weights, if they are constant. `pack` is for input 1.
 struct Packing {
   std::string form;  ///< Nodes with the same form share one packed copy.
   std::function<Tensor(const Tensor&)> pack;

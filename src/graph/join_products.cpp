@@ -33,7 +33,7 @@ void join(Graph& graph, const std::vector<Node*>& nodes) {
                      pointers.reserve(parts.size());
                      for (const Tensor& part : parts) pointers.push_back(&part);
                      const Tensor all = [&] {
-                       const ContextScope on_the_cpu({.threads = current_context().threads});
+                       const ContextScope scope(on_cpu());
                        return ops::concat(pointers, 1);
                      }();
                      return pack(all);

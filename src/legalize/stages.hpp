@@ -1,6 +1,6 @@
 #pragma once
 
-// The stages of the legalizer, in the order in which they run. Each has a file of its own.
+// The stages of the legalizer, in the order in which they run.
 
 #include <string>
 #include <vector>

@@ -46,10 +46,19 @@ std::optional<T> Builder::find(const std::string& name) const {
   const AttributeProto* a = attribute(name);
   if (a == nullptr) return std::nullopt;
   const std::span<const std::int64_t> ints(a->ints().data(), a->ints().size());
-  if constexpr (std::is_same_v<T, std::int64_t>) return a->i();
+  // Small enough that no product of two overflows.
+  const auto small = [&](std::int64_t value) {
+    require(value >= INT32_MIN && value <= INT32_MAX, "attribute {} is out of range: {}",
+            quote(name), value);
+    return value;
+  };
+  if constexpr (std::is_same_v<T, std::int64_t>) return small(a->i());
   if constexpr (std::is_same_v<T, double>) return a->f();
   if constexpr (std::is_same_v<T, std::string>) return a->s();
-  if constexpr (std::is_same_v<T, Dims>) return Dims(ints);
+  if constexpr (std::is_same_v<T, Dims>) {
+    std::ranges::for_each(ints, small);
+    return Dims(ints);
+  }
   if constexpr (std::is_same_v<T, Tensor>) {
     switch (a->type()) {
       case AttributeProto::TENSOR: return scope_.model().file.tensor(a->t());
@@ -73,6 +82,13 @@ std::optional<DType> Builder::element_type(const std::string& name) const {
   const auto number = find<std::int64_t>(name);
   return number ? std::optional(io::dtype_from_onnx(*number)) : std::nullopt;
 }
+
+std::int64_t Builder::wide_integer(const std::string& name, std::int64_t otherwise) const {
+  const AttributeProto* a = attribute(name);
+  return a != nullptr ? a->i() : otherwise;
+}
+
+DType Builder::target_type() const { return io::dtype_from_onnx(integer("to")); }
 
 int Builder::position_in(const std::string& name,
                          std::initializer_list<std::string_view> choices) const {
@@ -119,8 +135,7 @@ std::optional<DType> Builder::declared_type(int i) const {
 ValueId Builder::constant(const Tensor& tensor) { return scope_.graph().add_constant(tensor); }
 
 ValueId Builder::cast(ValueId value, DType dtype) {
-  if (type_of(value) == dtype) return value;
-  return map([&](Expr x) { return anybf16::cast(x, dtype); }, value);
+  return scope_.cast(value, dtype, scope_.name_of(node_), node_.op_type());
 }
 
 graph::Node& Builder::add_node(Values inputs, const std::vector<DType>& types) {

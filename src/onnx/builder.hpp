@@ -42,7 +42,8 @@ class Builder {
   /// The opset in which this version of the operator appeared.
   int version() const;
 
-  // Attributes. T is std::int64_t, double, std::string, Dims or Tensor.
+  // Attributes. T is std::int64_t, double, std::string, Dims or Tensor. Integers must fit 32 bits,
+  // unless they are read as a Tensor.
 
   /// The attribute, or else the schema's default, or else nothing.
   template <class T>
@@ -56,10 +57,14 @@ class Builder {
   }
 
   std::int64_t integer(const std::string& name) const { return get<std::int64_t>(name); }
+  /// For the few, such as a seed or the end of a slice, that may need 64 bits.
+  std::int64_t wide_integer(const std::string& name, std::int64_t otherwise) const;
   double real(const std::string& name) const { return get<double>(name); }
   /// False if this version has no such attribute.
   bool flag(const std::string& name) const { return find<std::int64_t>(name).value_or(0) != 0; }
   std::optional<DType> element_type(const std::string& name) const;
+  /// The attribute "to", which must be there.
+  DType target_type() const;
 
   /// The position in `choices` of a string attribute's value, as an E. Zero if there is none.
   template <class E = int>

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/element.hpp"
-
 namespace anybf16::onnx_import {
 
 Scope::Scope(Model& model, graph::Graph& graph)
@@ -182,12 +180,12 @@ ValueId Scope::observed(ValueId value, const std::string& name) {
   return result;
 }
 
-ValueId Scope::cast(ValueId value, DType dtype, const std::string& name) {
+ValueId Scope::cast(ValueId value, DType dtype, const std::string& name, const std::string& op) {
   const DType from = graph_.values[value].dtype;
   if (from == dtype) return value;
   const Program program = make_program([&](Expr x) { return anybf16::cast(x, dtype); }, from);
   const ValueId result = graph_.add_value(dtype);
-  graph_.nodes.push_back({"Cast", name, {value}, {result}, std::make_shared<Program>(program)});
+  graph_.nodes.push_back({op, name, {value}, {result}, std::make_shared<Program>(program)});
   return result;
 }
 

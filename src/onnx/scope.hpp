@@ -31,6 +31,9 @@ class Scope {
   /// The node's own name, or else that of its first output.
   std::string name_of(const onnx::NodeProto& node) const;
 
+  /// Adds a node with this name and operator, unless `value` has that type.
+  ValueId cast(ValueId value, DType dtype, const std::string& name, const std::string& op = "Cast");
+
  private:
   Scope(Scope& parent, graph::Graph& graph);
 
@@ -39,8 +42,6 @@ class Scope {
   Values import_once(const onnx::NodeProto& node);
   Values import_node(const onnx::NodeProto& node);
   ValueId observed(ValueId value, const std::string& name);
-  ValueId cast(ValueId value, DType dtype, const std::string& name);
-
   // In functions.cpp.
 
   /// Adds the body of a function, node by node.

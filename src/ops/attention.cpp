@@ -14,6 +14,7 @@
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
+#include "ops/reduce.hpp"
 
 namespace anybf16::ops {
 namespace {
@@ -64,6 +65,11 @@ Tensor adjust(const Tensor& products, std::int64_t first_query, const AttentionO
   }
   program.finish(score);
   return evaluate(program, inputs);
+}
+
+bool are_finite(const Tensor& x) {
+  const Tensor zeros = map([](Expr v) { return v - v; }, x);
+  return to_double(reduce(Op::maximum, zeros, Dims::range(0, x.rank()), false)) == 0;
 }
 
 /// With the scale, and a mask of the scores' shape. Throws if the operands do not suit each other.
@@ -121,19 +127,21 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
   if (try_fused(queries, keys, values, options, result.values, nullptr)) return result;
 
   // Taking the queries in blocks bounds the memory of the scores, and skips the keys that a causal
-  // mask hides from a whole block. Their terms would be exact zeros, so no bit changes.
+  // mask hides from a whole block. Their terms would be exact zeros, unless a value is not finite.
   constexpr std::int64_t block_scores = 1 << 19;
   const std::int64_t scores_per_query = element_count(queries.shape().first(2) + Dims{key_count});
   const std::int64_t block =
       options.wanted_scores ? length
                             : std::max<std::int64_t>(48, block_scores / (scores_per_query + 1));
 
+  const bool skips = options.causal_offset && !options.wanted_scores &&
+                     std::min(block, length) + *options.causal_offset < key_count &&
+                     are_finite(values);
   std::int64_t first = 0;
   do {
     const std::int64_t rows = std::min(block, length - first);
-    const std::int64_t seen = options.causal_offset && !options.wanted_scores
-                                  ? std::min(key_count, first + rows + *options.causal_offset)
-                                  : key_count;
+    const std::int64_t seen =
+        skips ? std::min(key_count, first + rows + *options.causal_offset) : key_count;
     const Tensor products =
         grouped_matmul(queries.slice(2, first, rows), keys.slice(2, 0, seen).move_axis(2, 3), wide);
     const Tensor weights = softmax(adjust(products, first, options, ScoreStage::masked), -1,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <span>
 
 #include "anybf16/tensor.hpp"
 #include "core/program.hpp"

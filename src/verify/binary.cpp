@@ -76,8 +76,6 @@ Definition rounded(const char* name, MpfrBinary function, Estimate, NearTies nea
 template <double (*function)(double, double)>
 constexpr auto call = [](double a, double b) { return function(a, b); };
 
-bool is_nan(Bits x) { return (x & ~sign_bit) > infinity_bits; }
-
 /// Grows with the value, by one from each number to the next. Both zeros have rank 0.
 std::int16_t rank(Bits x) { return x & sign_bit ? sign_bit - x : x; }
 

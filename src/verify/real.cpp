@@ -5,8 +5,6 @@
 namespace anybf16::verify {
 namespace {
 
-std::uint64_t all_ones(DType dtype) { return ~std::uint64_t{0} >> (64 - 8 * size_of(dtype)); }
-
 void decode_integer(Real& x, DType dtype, std::uint64_t bits) {
   const bool negative = !is_unsigned(dtype) && bits > all_ones(dtype) / 2;
   mpfr_set_uj(x, negative ? -bits & all_ones(dtype) : bits, MPFR_RNDN);

@@ -49,6 +49,10 @@ Format format_of(DType dtype);
 
 bool is_nan(DType dtype, std::uint64_t bits);
 
+constexpr std::uint64_t all_ones(DType dtype) {
+  return ~std::uint64_t{0} >> (64 - 8 * size_of(dtype));
+}
+
 /// The bits of `x` rounded once to `dtype`. An integer saturates, and is 0 for NaN.
 std::uint64_t encode(const Real& x, DType dtype, Rounding rounding = Rounding::nearest_even);
 

@@ -208,7 +208,7 @@ Inputs fma_inputs() {
 Inputs cast_inputs(DType from) {
   if (size_of(from) <= 2) return every_value(from);
   Inputs inputs = is_float(from) ? wide_floats(from) : wide_integers(from);
-  for (Operands& input : inputs) input[0] &= ~Bits{0} >> (64 - 8 * size_of(from));
+  for (Operands& input : inputs) input[0] &= all_ones(from);
   return inputs;
 }
 

@@ -13,6 +13,8 @@ namespace anybf16::verify {
 
 inline constexpr std::uint16_t sign_bit = 0x8000;
 inline constexpr std::uint16_t infinity_bits = 0x7f80;
+
+constexpr bool is_nan(std::uint16_t x) { return (x & ~sign_bit) > infinity_bits; }
 inline constexpr std::uint16_t nan_bits = 0x7fc0;
 
 /// The value of every bfloat16, indexed by its bits. Every NaN is quiet.

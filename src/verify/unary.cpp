@@ -89,7 +89,7 @@ std::vector<Definition> unary_definitions() {
       composed("gelu", gelu),
       composed("gelu_tanh", gelu_tanh),
       composed("softplus", softplus),
-      on_bits("isnan", DType::boolean, [](Bits x) { return (x & ~sign_bit) > infinity_bits; }),
+      on_bits("isnan", DType::boolean, [](Bits x) { return is_nan(x); }),
       on_bits("isinf", DType::boolean, [](Bits x) { return (x & ~sign_bit) == infinity_bits; }),
       on_bits("isfinite", DType::boolean, [](Bits x) { return (x & ~sign_bit) < infinity_bits; }),
       on_bits("signbit", DType::boolean, [](Bits x) { return (x & sign_bit) != 0; }),

@@ -205,7 +205,8 @@ def test_bounded_values_may_still_be_too_small(calibrated, tmp_path):
         assert relative_error(outputs["large"], np.array([[2**-20, 2**-21]])) < 4e-3
 
 
-def test_a_result_that_fails_the_comparison_falls_back_to_f32(tmp_path):
+@pytest.mark.parametrize("calibrated", [False, True])
+def test_a_tiny_column_that_matters_is_kept(calibrated, tmp_path):
     """The weights fit as a whole, but the output depends on the one that vanishes."""
     weights = np.ones((64, 2))
     weights[:, 1] = 2.0**-30
@@ -218,9 +219,82 @@ def test_a_result_that_fails_the_comparison_falls_back_to_f32(tmp_path):
         one=np.array(1),
     )
     feeds = {"x": to_bf16(np.ones((1, 64)))}
-    report = converted(model, tmp_path, "f16", feeds)
-    assert "all nodes run in f32" in str(report)
+    report = converted(model, tmp_path, "f16", feeds if calibrated else None)
+    assert ("all nodes run in f32" if calibrated else "a row or column") in str(report)
     assert_gives(tmp_path, feeds, y=[2.0**-24])
+
+
+@pytest.mark.parametrize(
+    "masking",
+    [
+        "n = Shape(s) k = ConstantOfShape <value = bfloat16[1] {65407}> (n) e = Where(m, k, s)",
+        "c = Constant <value_float = -1e9> () k = CastLike(c, s) e = Where(m, k, s)",
+        "c = Constant <value = int64 {-1000000000}> () k = Cast <to = 16> (c) e = Where(m, k, s)",
+        """k = Constant <value = bfloat16 {65407}> ()
+           e = If(m) <then_branch = yes () => (bfloat16[1,2] t) { t = Add(s, k) },
+                      else_branch = no () => (bfloat16[1,2] t) { t = Neg(s) }>""",
+    ],
+)
+def test_a_mask_that_calibration_never_applied_stays_finite(masking, tmp_path):
+    model = parse(
+        f"""g (bfloat16[1,2] x, bool m) => (bfloat16[1,2] y) {{
+          s = MatMul(x, eye) {masking} p = Softmax(e) y = MatMul(p, eye)
+        }}""",
+        eye=to_bf16(np.eye(2)),
+    )
+    feeds = {"x": to_bf16([[1, 2]]), "m": np.array(False)}
+    converted(model, tmp_path, "f16", feeds)
+    assert_gives(tmp_path, feeds | {"m": np.array(True)}, y=0.5)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "q = MatMul(p, eye)",
+        """q = If(c) <then_branch = yes () => (bfloat16[1,2] t) { t = Abs(p) },
+                      else_branch = no () => (bfloat16[1,2] t) { t = Abs(p) }>""",
+    ],
+)
+def test_tiny_probabilities_reach_their_logarithm(between, tmp_path):
+    model = parse(
+        f"g (bfloat16[1,2] x) => (bfloat16[1,2] y) {{ s = MatMul(x, eye) p = Softmax(s) {between} y = Log(q) }}",
+        eye=to_bf16(np.eye(2)),
+        c=True,
+    )
+    converted(model, tmp_path, "f16", {"x": to_bf16([[0, 1]])})
+    for outputs in outputs_of(tmp_path / "out.onnx", {"x": to_bf16([[0, -32]])}):
+        assert relative_error(outputs["y"], np.array([[0, -32]])) < 4e-3
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = BatchNormalization(s, gain, gain, wide, wide)",
+        "y, mean = LayerNormalization <stash_type = 16> (s, gain)",
+        "y = MatMul(s, w)",
+    ],
+)
+def test_mixed_types_and_fed_defaults_give_valid_models(nodes, tmp_path):
+    rng = np.random.default_rng(0)
+    model = parse(
+        f"g (bfloat16[2,8] x, bfloat16[8,8] w) => (bfloat16[2,8] y) {{ s = MatMul(x, w) {nodes} }}",
+        w=normal(rng, 8, 8),
+        gain=to_bf16(np.ones(8)),
+        wide=np.ones(8, np.float32),
+    )
+    x = normal(rng, 2, 8)
+    assert converted(model, tmp_path, "f16", {"x": x, "w": normal(rng, 8, 8)}).error < 0.01
+    assert (
+        relative_error(*(outputs["y"] for outputs in outputs_of(tmp_path / "out.onnx", {"x": x})))
+        < 0.01
+    )
+
+
+def test_a_function_whose_opset_means_something_else_is_refused(tmp_path):
+    model = parse("""g (bfloat16[2,2] x) => (bfloat16[2,2] y) { y = local.Old(x) }
+      <domain: "local", opset_import: ["" : 11]> Old (x) => (y) { y = Softmax <axis = 0> (x) }""")
+    with pytest.raises(anybf16.Error, match='"Softmax" of opset 11'):
+        converted(model, tmp_path, "f32")
 
 
 def test_operators_that_anybf16_cannot_run_are_converted_too(tmp_path):

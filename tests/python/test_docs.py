@@ -1,7 +1,6 @@
 """The manual's examples run, and its table of operators is current."""
 
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -33,10 +32,10 @@ def test_python_examples_pass_their_assertions(code):
     output_of(sys.executable, "-c", code)
 
 
-@pytest.mark.parametrize("code", examples("sh", "^anybf16 "))
+# The others install packages. test_packages.py and test_checkpoints.py take those steps.
+@pytest.mark.parametrize("code", examples("sh", "^(anybf16|export|opt) (?!.*make )"))
 def test_commands_succeed(code):
-    for line in code.splitlines():
-        assert output_of(TOOL, *shlex.split(line, comments=True)[1:])
+    assert output_of("bash", "-ec", f'PATH="{TOOL.parent}:$PATH"\n{code}')
 
 
 @pytest.mark.parametrize("code", examples("cpp", r"int main"))
@@ -51,6 +50,16 @@ def test_cpp_examples_print_what_their_last_comment_says(code, tmp_path):
         tmp_path / "example",
     )
     assert output_of(tmp_path / "example") == code.rpartition("// ")[2]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
 def test_the_operator_table_is_current():

@@ -88,6 +88,37 @@ def test_a_child_works_after_a_fork_in_the_middle_of_a_run():
     assert statuses == [0] * 20
 
 
+def test_a_daemon_thread_at_work_lets_the_process_exit():
+    code = """
+import anybf16, numpy, threading, time
+x = numpy.ones((100, 100), "bfloat16")
+def work():
+    while True:
+        anybf16.exp(anybf16.matmul(x, x))
+threading.Thread(target=work, daemon=True).start()
+time.sleep(0.1)
+"""
+    for _ in range(3):
+        assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_decoder_at_work_answers_other_threads_and_refuses_its_own_signal_handler():
+    model = parse("""g (int64[1, n] input_ids, float[1] past_x) => (logits, present_x) {
+      logits = Loop("", "", past_x) <body = step (int64 i, bool go, float[1] s) => (bool go, float[1] s) {}>
+      present_x = Identity(past_x)
+    }""")
+    decoder = anybf16.Decoder(session(model))
+    lengths = []
+    (reader := threading.Timer(0.05, lambda: lengths.append(decoder.length))).start()
+    previous = signal.signal(signal.SIGUSR1, lambda *_: decoder.reset())
+    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGUSR1]).start()
+    with pytest.raises(anybf16.Error, match="in the middle of a step"):
+        decoder.feed([1])
+    signal.signal(signal.SIGUSR1, previous)
+    reader.join()
+    assert lengths == [0]
+
+
 def test_the_workers_sleep_when_there_is_no_work():
     anybf16.exp(np.ones(1 << 20, "bfloat16"))
     tasks = [

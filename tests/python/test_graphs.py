@@ -350,3 +350,15 @@ def test_nodes_that_only_look_alike_are_not_merged():
     x = np.log(np.array([[1, 3], [1, 1]], np.float32))
     down, across = np.array([[0.5, 0.75], [0.5, 0.25]]), [[0.25, 0.75], [0.5, 0.5]]
     np.testing.assert_allclose(run(model, x=x), [down, across, down, np.log(down)], rtol=1e-6)
+
+
+@pytest.mark.parametrize("batch", [1, 128])
+def test_a_hidden_infinite_value_spoils_the_same_rows_in_any_batch(batch):
+    x = np.ones((batch, 1, 100, 2), BF16)
+    v = x.copy()
+    v[0, 0, -1] = np.inf
+    model = parse(
+        "g (bfloat16[] x, bfloat16[] v) => (y) { y = Attention <is_causal = 1> (x, x, v) }"
+    )
+    (y,) = run(model, x=x, v=v)
+    np.testing.assert_array_equal(wide(y[0, 0, :, 0]), [np.nan] * 99 + [np.inf])

@@ -157,3 +157,25 @@ def test_without_a_driver_everything_else_works_and_says_why(tmp_path):
     refused = tool("verify", "--device", "opencl:0", OCL_ICD_VENDORS=str(tmp_path))
     assert refused.returncode == 2
     assert "no OpenCL driver is installed" in refused.stderr
+
+
+def test_the_first_fault_is_the_one_that_is_reported():
+    model = parse("g (int64[30] i) => (y) { d = Gather(w, i) y = Div(i, d) }", w=np.arange(1, 31))
+    with pytest.raises(anybf16.Error, match="index 99 is out of range"):
+        anybf16.InferenceSession(model.SerializeToString(), DEVICE).run(
+            None, {"i": np.full(30, 99)}
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded")
+def test_after_a_fork_a_device_gives_an_error_and_does_not_hang():
+    x = anybf16.to_device(np.ones(100, BF16), DEVICE)
+    anybf16.exp(x)
+    if (child := os.fork()) == 0:
+        try:
+            anybf16.exp(x)
+        except anybf16.Error as error:
+            os._exit(0 if "do not survive a fork" in str(error) else 1)
+        os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert anybf16.negative(x).numpy()[0] == -1

@@ -1,8 +1,12 @@
 """anybf16.torch. The expected values are PyTorch's in f64."""
 
+import itertools
+import subprocess
+import sys
+
 import anybf16
 import pytest
-from support import assert_rounded_once, to_bf16
+from support import ROOT, assert_rounded_once, to_bf16
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -71,8 +75,11 @@ def test_results_layouts_and_gradients_are_pytorchs(case, calls):
         assert (x.grad - y.grad).norm() < 0.01 * y.grad.norm()
 
 
-def test_channels_last_stays_so():
-    x, w = randn(2, 4, 6, 6).to(memory_format=torch.channels_last), randn(8, 4, 3, 3)
+@pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_convolution_has_the_layout_that_pytorch_chooses(order, batch):
+    x = torch.empty_permuted((batch, 4, 6, 6), order, dtype=torch.bfloat16).fill_(1)
+    w = randn(8, 4, 3, 3)
     assert F.conv2d(x, w).stride() == F.conv2d(x.float(), w.float()).stride()
 
 
@@ -119,3 +126,8 @@ def test_a_cpu_with_matrix_units_is_left_alone(monkeypatch):
     assert not anybf16.torch.enable()
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": False})
     assert anybf16.torch.enable()
+
+
+def test_the_manuals_example_runs():
+    code = (ROOT / "docs/pytorch.md").read_text().split("```python\n")[1].split("```")[0]
+    subprocess.run([sys.executable, "-c", code], check=True)

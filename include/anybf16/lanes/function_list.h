@@ -1,5 +1,5 @@
-// Every element function, one row each. Scalar overloads, array functions, bindings, tables and
-// checks all follow from these rows.
+// Every element function, one row each. Scalar overloads, array functions, bindings and tables all
+// follow from these rows.
 #ifndef ANYBF16_LANES_FUNCTION_LIST_H
 #define ANYBF16_LANES_FUNCTION_LIST_H
 

@@ -41,9 +41,10 @@ Device describe_cpu() {
 Backend make_backend() {
   Backend backend(describe_cpu());
   for (const auto add :
-       {add_attention_kernels, add_conv_kernels, add_copy_kernels, add_delta_rule_kernels, add_elementwise_kernels,
-        add_indexing_kernels, add_matmul_kernels, add_normalize_kernels, add_pool_kernels,
-        add_quantized_kernels, add_reduce_kernels, add_scan_kernels, add_top_k_kernels}) {
+       {add_attention_kernels, add_conv_kernels, add_copy_kernels, add_delta_rule_kernels,
+        add_elementwise_kernels, add_indexing_kernels, add_matmul_kernels, add_normalize_kernels,
+        add_pool_kernels, add_quantized_kernels, add_reduce_kernels, add_scan_kernels,
+        add_top_k_kernels}) {
     add(backend);
   }
   return backend;
@@ -52,7 +53,8 @@ Backend make_backend() {
 }  // namespace
 
 const Backend& backend() {
-  static const Backend instance = make_backend();
+  // Never destroyed: other threads may still be working as the process exits.
+  static const Backend& instance = *new Backend(make_backend());
   return instance;
 }
 

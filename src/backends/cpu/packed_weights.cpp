@@ -6,6 +6,7 @@
 #include <numeric>
 #include <span>
 
+#include "anybf16/device.hpp"
 #include "backends/cpu/threads.hpp"
 #include "core/host_memory.hpp"
 #include "core/shapes.hpp"
@@ -17,9 +18,11 @@ namespace {
 constexpr std::int64_t panels_per_strip = column_multiple / panel_columns;
 
 /// Matrices that are too small for huge pages of their own share a slab of them, to spare the TLB.
+/// Under a tight limit on memory they do not.
 Tensor allocate_words(std::int64_t count) {
   constexpr std::int64_t slab_words = 4 << 20;
-  if (count < slab_words / 256 || count > slab_words / 4) return Tensor::empty(DType::u32, {count});
+  if (count < slab_words / 256 || count > slab_words / 4 || get_memory_limit() < 1 << 30)
+    return Tensor::empty(DType::u32, {count});
   thread_local std::weak_ptr<HostBuffer> current;
   thread_local std::int64_t used = 0;
   std::shared_ptr<HostBuffer> slab = current.lock();

@@ -1,7 +1,6 @@
 // Elementwise kernels for f64, integers and booleans.
 #include <cmath>
 #include <cstdint>
-#include <utility>
 
 #include "backends/cpu/element_kernels.hpp"
 #include "core/element.hpp"

@@ -50,7 +50,7 @@ Table tabulate(Op op) {
 
 template <Op op>
 void by_own_table(const ElementCall& call) {
-  static const Table table = tabulate(op);
+  static const Table& table = *new Table(tabulate(op));  // It may be in use at exit.
   look_up(table.data(), call);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <exception>
+#include <memory>
 
 #include "anybf16/interrupt.hpp"
 #include "backends/cpu/workers.hpp"
@@ -95,8 +96,12 @@ Scratch::Scratch(std::initializer_list<std::int64_t> sizes) {
   std::int64_t total = 0;
   for (const std::int64_t size : sizes) total += round_up(size, cache_line);
 
-  thread_local const HostBuffer kept(kept_bytes);
-  std::byte* next = total <= kept_bytes ? kept.host() : oversized_.emplace(total).host();
+  // It is no tensor's, so it is outside the memory limit.
+  struct alignas(cache_line) Kept {
+    std::byte bytes[kept_bytes];
+  };
+  thread_local const auto kept = std::make_unique_for_overwrite<Kept>();
+  std::byte* next = total <= kept_bytes ? kept->bytes : oversized_.emplace(total).host();
   std::byte** region = regions_;
   for (const std::int64_t size : sizes) {
     *region++ = next;

@@ -82,6 +82,7 @@ bool Gpu::instructions_are_exact() const {
 }
 
 Tensor Gpu::table(Op op, const std::function<Tensor()>& make) const {
+  require_no_fork();
   const std::lock_guard lock(tables_mutex_);
   Tensor& table = tables_[op];
   if (!table) table = make();

@@ -1,5 +1,7 @@
 #include "backends/gpu/memory.hpp"
 
+#include <pthread.h>
+
 #include <array>
 #include <map>
 #include <utility>
@@ -8,6 +10,8 @@
 
 namespace anybf16::gpu {
 namespace {
+
+bool forked = false;
 
 class DeviceBuffer final : public Buffer {
  public:
@@ -18,7 +22,9 @@ class DeviceBuffer final : public Buffer {
     packed_ = packed;
     owned_ = true;
   }
-  ~DeviceBuffer() override { pool_.give(handle_, capacity_); }
+  ~DeviceBuffer() override {
+    if (!forked) pool_.give(handle_, capacity_);
+  }
 
   Handle handle() const { return handle_; }
 
@@ -37,7 +43,7 @@ struct Outstanding {
   /// Drivers crash if the process exits under their threads.
   ~Outstanding() {
     try {
-      if (running_on != nullptr) running_on->wait();
+      if (running_on != nullptr && !forked) running_on->wait();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is left to want the results.
     }
   }
@@ -65,7 +71,15 @@ Memory::Memory(Driver& driver, const Backend& owner)
     : driver_(driver),
       owner_(owner),
       pool_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
-            [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {}
+            [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {
+  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+}
+
+void require_no_fork() {
+  require(!forked,
+          "OpenCL and CUDA do not survive a fork; start the process afresh, as multiprocessing's "
+          "\"spawn\" does");
+}
 
 std::shared_ptr<Buffer> Memory::make_buffer(std::int64_t bytes, bool packed) const {
   return on_device(owner_,
@@ -99,6 +113,7 @@ Tensor Memory::resident(const Tensor& x) const {
   const std::string_view bytes = bytes_of(x);
   if (bytes.size() > small_bytes) return upload(x);
 
+  require_no_fork();
   const std::lock_guard lock(mutex_);
   if (small_constants_.size() == max_remembered) small_constants_.clear();
   std::shared_ptr<Buffer>& buffer = small_constants_[std::string(bytes)];

@@ -51,6 +51,9 @@ class Memory final : public DeviceMemory {
   mutable std::unordered_map<std::string, std::shared_ptr<Buffer>> small_constants_;
 };
 
+/// Throws in a child of the process that opened the devices, since it has none of their threads.
+void require_no_fork();
+
 /// Runs `work`, and names the device in any error.
 template <class Work>
 decltype(auto) on_device(const Backend& backend, const Work& work) {
@@ -58,7 +61,10 @@ decltype(auto) on_device(const Backend& backend, const Work& work) {
       [&] {
         return fmt::format("device {} ({})", backend.device().name, backend.device().hardware);
       },
-      work);
+      [&]() -> decltype(auto) {
+        require_no_fork();
+        return work();
+      });
 }
 
 }  // namespace anybf16::gpu

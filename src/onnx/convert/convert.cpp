@@ -17,6 +17,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Runs the model, with floating-point feeds of any type.
+std::vector<Tensor> run(const onnx_import::LoadedModel& model, Feeds feeds) {
+  for (const auto* inputs : {&model.signature.required, &model.signature.optional})
+    match_float_types(feeds, *inputs);
+  return model.executor.run(model.signature.bind(feeds));
+}
+
 /// One run of the original model.
 struct Sample {
   Feeds feeds;
@@ -41,20 +48,22 @@ std::vector<Sample> run_original(const ModelProto& proto, io::ProtoFile& file,
     };
     samples.push_back(with_context(label, [&] {
       Feeds feeds = folder ? load_inputs(*folder, inputs) : std::get<Feeds>(data);
+      // Every model must get the values that the original does.
       match_float_types(feeds, inputs);
-      return Sample{feeds, loaded.executor.run(loaded.signature.bind(feeds))};
+      return Sample{feeds, run(loaded, feeds)};
     }));
   }
   return samples;
 }
 
 /// For each output of each sample.
-std::vector<double> errors_of(const fs::path& model, const std::vector<Sample>& samples) {
-  const InferenceSession session(model);
+std::vector<double> errors_of(const fs::path& path, const std::vector<Sample>& samples) {
+  io::ProtoFile file(path);
+  onnx_import::Model model(file, onnx_import::parse_model(file), true);
+  const onnx_import::LoadedModel loaded(model);
   std::vector<double> errors;
-  for (Sample sample : samples) {
-    match_float_types(sample.feeds, session.inputs());
-    for (std::size_t i = 0; const Tensor& output : session.run(sample.feeds))
+  for (const Sample& sample : samples) {
+    for (std::size_t i = 0; const Tensor& output : run(loaded, sample.feeds))
       errors.push_back(relative_l2_error(output, sample.outputs[i++]));
   }
   return errors;
@@ -144,7 +153,8 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
   const Staging staging = with_context(in_out, [&] { return Staging(out); });
   const std::filesystem::path staged = staging.folder() / out.filename();
   ConvertReport report =
-      with_context(in_model, [&] { return converter.write(staged, staged.string() + ".f32"); });
+      with_context([&] { return fmt::format("converting {} to {}", in_model(), in_out()); },
+                   [&] { return converter.write(staged, staged.string() + ".f32"); });
   for (std::filesystem::path& file : report.files) {
     file = out.parent_path() / file.filename();
     require_not_input(file);
@@ -159,8 +169,8 @@ std::string to_string(const ConvertReport& report) {
   const std::int64_t bytes = report.f16_weight_bytes + report.f32_weight_bytes;
   text += fmt::format("weights  {} bytes, {:.1f}% of them in f16\n", bytes,
                       100.0 * report.f16_weight_bytes / std::max<std::int64_t>(bytes, 1));
-  text +=
-      fmt::format("types    inputs and outputs that were bfloat16 are {}\n", report.interface_type);
+  text += fmt::format("types    required inputs and outputs that were bfloat16 are {}\n",
+                      report.interface_type);
   if (report.error)
     text += fmt::format("error    {:.3e} against the original, on the calibration data\n",
                         *report.error);

@@ -1,3 +1,5 @@
+#include <onnx/defs/schema.h>
+
 #include <utility>
 
 #include "core/check.hpp"
@@ -20,6 +22,22 @@ struct Renaming {
     return (*outer)(name);
   }
 };
+
+/// ONNX lets a function import another opset only if that changes none of its operators.
+void require_same_meaning(const onnx::FunctionProto& function, int own_opset, int model_opset) {
+  GraphProto body;
+  *body.mutable_node() = function.node();
+  std::vector<const NodeProto*> nodes;
+  list_nodes(body, nodes);
+  for (const NodeProto* node : nodes) {
+    const auto schema_in = [&](int opset) {
+      return onnx::OpSchemaRegistry::Schema(full_name(*node), opset);
+    };
+    require(schema_in(own_opset) == schema_in(model_opset),
+            "function {} has {} of opset {}, which is not that of the model's opset {}",
+            quote(function.name()), quote(node->op_type()), own_opset, model_opset);
+  }
+}
 
 class Flattener {
  public:
@@ -92,6 +110,9 @@ class Flattener {
     Renaming body{nullptr, scope.depth + 1, function.name() + "/"};
     for (int i = 0; i < function.input_size(); ++i)
       body.names[function.input(i)] = i < call.input_size() ? call.input(i) : "";
+    const int opset = onnx_import::standard_opset(model_.opset_import(), 0);
+    const int own_opset = onnx_import::standard_opset(function.opset_import(), opset);
+    if (own_opset != opset) require_same_meaning(function, own_opset, opset);
     add_nodes(onnx_import::bound_body(function, call), body, flat);
     for (int i = 0; i < call.output_size(); ++i) {
       if (call.output(i).empty()) continue;

@@ -34,6 +34,21 @@ Magnitude f16_error_of(const Tensor& x) {
   return magnitude_of(ops::map([](Expr v) { return widen(v) - widen(cast(v, DType::f16)); }, x));
 }
 
+double least_slice_peak(const Tensor& x) {
+  double least = infinity;
+  if (x.rank() < 2) return least;
+  const Tensor sizes = ops::map([](Expr v) { return abs(v); }, x);
+  for (const Dims& axes : {Dims::range(1, x.rank()), Dims::range(0, x.rank() - 1)}) {
+    const auto unless_zero = [](Expr peak) {
+      return select(peak > 0.0, peak, peak.constant(infinity));
+    };
+    least = std::min(
+        least,
+        total(Op::minimum, ops::map(unless_zero, ops::reduce(Op::maximum, sizes, axes, true))));
+  }
+  return least;
+}
+
 double greatest_l1_norm(const Tensor& x, const Dims& axes) {
   const Tensor sizes = ops::map([](Expr v) { return abs(cast(v, DType::f32)); }, x);
   const double norm = total(Op::maximum, ops::reduce(Op::add, sizes, axes, true));

@@ -22,6 +22,10 @@ Magnitude magnitude_of(const Tensor& x);
 /// The magnitude of what rounding to f16 changes in the finite elements of `x`.
 Magnitude f16_error_of(const Tensor& x);
 
+/// Of the slices along the first and the last axis that are not all zero, the least peak. Infinite
+/// if `x` has fewer than two axes.
+double least_slice_peak(const Tensor& x);
+
 /// The greatest sum of magnitudes over `axes`.
 double greatest_l1_norm(const Tensor& x, const Dims& axes);
 

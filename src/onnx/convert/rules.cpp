@@ -68,7 +68,9 @@ Range normalized(const NodeProto& node, const Operands& in) {
   // Only then does the scale tell the length of a row.
   if (!scale || scale.rank() != 1 || scale.size() < 2 || (axis != nullptr && axis->i() != -1))
     return {};
-  const Range unit = {std::sqrt(static_cast<double>(scale.size())), 1};
+  // Beside epsilon, a tiny row stays tiny.
+  const Range unit = {std::sqrt(static_cast<double>(scale.size())),
+                      std::min(in[0].range.typical * 0x1p8, 1.0)};
   return sum_of(product_of(unit, in[1].range), range_at(in, 2));
 }
 

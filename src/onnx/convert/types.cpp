@@ -62,6 +62,8 @@ class TypeFinder {
     }
     for (const AttributeProto& attribute : node.attribute()) {
       if (attribute.name() == "value") return attribute.t().data_type();
+      if (attribute.name().starts_with("value_float")) return TensorProto::FLOAT;
+      if (attribute.name().starts_with("value_int")) return TensorProto::INT64;
       if (names_a_type(attribute) && (attribute.name() == "to" || attribute.name() == "dtype"))
         return static_cast<int>(attribute.i());
       const int position = name == "Loop" ? i + 1 : i;

@@ -95,13 +95,17 @@ void write_model(ModelProto model, const Names& f16_tensors, io::ProtoFile& file
                  const std::filesystem::path& path, ConvertReport& report) {
   std::vector<Payload> payloads = detach_tensors(model, f16_tensors, file);
   auto total = static_cast<std::int64_t>(model.ByteSizeLong());
-  report.f16_weight_bytes = report.f32_weight_bytes = 0;
-  for (const Payload& payload : payloads) {
-    total += payload.bytes() + 16;
-    if (payload.source.dtype() == payload.dtype) continue;
-    (payload.dtype == DType::f16 ? report.f16_weight_bytes : report.f32_weight_bytes) +=
-        payload.bytes();
-  }
+  for (const Payload& payload : payloads) total += payload.bytes() + 16;
+  for_each_message<TensorProto>(model, [&](const TensorProto& tensor) {
+    const int type = tensor.data_type();
+    if (type != TensorProto::FLOAT16 && type != TensorProto::FLOAT) return;
+    const std::int64_t count =
+        element_count(Dims(std::span(tensor.dims().data(), tensor.dims_size())));
+    std::int64_t& sum =
+        type == TensorProto::FLOAT ? report.f32_weight_bytes : report.f16_weight_bytes;
+    sum += count * size_of(io::dtype_from_onnx(type));
+    require(sum < std::int64_t{1} << 60, "the tensors claim more data than a file can hold");
+  });
 
   report.files = {path};
   std::ofstream data;

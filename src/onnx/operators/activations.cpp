@@ -17,9 +17,7 @@ namespace {
 /// precision, and the result is rounded once.
 template <class Formula>
 void compound(Builder& n, const Formula& formula) {
-  n.elementwise([&](Expr x) {
-    return cast(formula(is_float(x.dtype()) ? widen(x) : cast(x, DType::f64)), x.dtype());
-  });
+  n.elementwise([&](Expr x) { return cast(formula(as_real(x)), x.dtype()); });
 }
 
 Expr clamp_to_unit(Expr x) { return minimum(maximum(x, 0.0), 1.0); }
@@ -113,7 +111,7 @@ Tensor dropout_mask(const Dims& shape, double ratio, std::uint32_t seed) {
 
 void dropout(Builder& n) {
   const DType mask_type = n.version() < 10 ? n.dtype() : DType::boolean;
-  const auto seed = static_cast<std::uint32_t>(n.find<std::int64_t>("seed").value_or(0));
+  const auto seed = static_cast<std::uint32_t>(n.wide_integer("seed", 0));
   n.compute({n.dtype(), mask_type}, [=](const Call& in) {
     if (!in[2] || ops::to_double(in[2]) == 0) {
       in.set_output(1, ops::full(in[0].shape(), 1, mask_type));

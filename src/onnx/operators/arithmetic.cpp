@@ -108,9 +108,8 @@ void bitwise_not(Builder& n) {
 }
 
 void cast_to(Builder& n) {
-  const std::optional<DType> to = n.element_type("to");
-  require(to.has_value(), "attribute \"to\" is missing");
-  n.set_output(n.cast(n.input(0), *to));
+  const DType to = n.target_type();
+  n.set_output(n.cast(n.input(0), to));
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <array>
 #include <limits>
 
-#include "core/element.hpp"
 #include "onnx/operators.hpp"
 #include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
@@ -139,8 +138,7 @@ void group_query_attention(Builder& n) {
   const std::array heads{n.integer("num_heads"), n.integer("kv_num_heads"),
                          n.integer("kv_num_heads")};
   const bool rotary = n.flag("do_rotary");
-  require(std::ranges::min(heads) > 0 && std::ranges::max(heads) <= INT32_MAX,
-          "the numbers of heads are out of range");
+  require(std::ranges::min(heads) > 0, "the numbers of heads must be positive");
   require(n.has_input(1) == n.has_input(2), "the keys and the values must be given together");
   require(!rotary || (n.has_input(7) && n.has_input(8)), "do_rotary needs cos_cache and sin_cache");
   n.compute([=, fixed = options_of(n), interleaved = n.flag("rotary_interleaved"),

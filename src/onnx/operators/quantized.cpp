@@ -21,7 +21,7 @@ int bits_of(const Builder& n) {
 
 std::int64_t block_size_of(const Builder& n) {
   const std::int64_t size = n.integer("block_size");
-  require(size >= 16 && size <= INT32_MAX && std::has_single_bit(static_cast<std::uint64_t>(size)),
+  require(size >= 16 && std::has_single_bit(static_cast<std::uint64_t>(size)),
           "block_size {} is not a power of 2 from 16 on", size);
   return size;
 }
@@ -82,6 +82,7 @@ Tensor nibbles(const Tensor& bytes) {
   const auto half = [](Expr byte, Expr which) {
     return apply(Op::shift_right, {byte, cast(which, DType::u8) * 4.0}) & 15.0;
   };
+  require(bytes.rank() > 0, "{} has no axis to unpack", bytes);
   Dims shape = bytes.shape();
   shape.back() *= 2;
   return ops::reshape(ops::map(half, bytes.unsqueeze(-1), ops::arange(2)), shape);

@@ -18,7 +18,6 @@ using Formula = Expr (*)(Expr);
 Expr same(Expr x) { return x; }
 Expr magnitude(Expr x) { return abs(x); }
 Expr square(Expr x) { return widen(x) * widen(x); }
-Expr as_real(Expr x) { return is_float(x.dtype()) ? widen(x) : cast(x, DType::f64); }
 Expr root(Expr x) { return sqrt(as_real(x)); }
 Expr logarithm(Expr x) { return log(as_real(x)); }
 

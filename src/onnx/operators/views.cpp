@@ -17,8 +17,8 @@ std::int64_t clamp_index(std::int64_t index, std::int64_t extent, std::int64_t l
 }
 
 void shape(Builder& n) {
-  const std::int64_t start = n.find<std::int64_t>("start").value_or(0);
-  const std::int64_t end = n.find<std::int64_t>("end").value_or(max_rank);
+  const std::int64_t start = n.wide_integer("start", 0);
+  const std::int64_t end = n.wide_integer("end", max_rank);
   n.compute(DType::i64, [=](const Call& in) {
     const int rank = in[0].rank();
     const std::int64_t first = clamp_index(start, rank, 0, rank);
@@ -156,12 +156,11 @@ void split(Builder& n) {
 }
 
 void bit_cast(Builder& n) {
-  const std::optional<DType> to = n.element_type("to");
-  require(to.has_value(), "attribute \"to\" is missing");
+  const DType to = n.target_type();
   // A boolean must hold 0 or 1.
-  const DType bits = *to == DType::boolean ? DType::u8 : *to;
+  const DType bits = to == DType::boolean ? DType::u8 : to;
   n.set_output(n.cast(
-      n.call(n.inputs(), bits, [bits](const Call& in) { return in[0].bit_cast(bits); }), *to));
+      n.call(n.inputs(), bits, [bits](const Call& in) { return in[0].bit_cast(bits); }), to));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ verify::Implementation implementation_of(const verify::Check& check, int index, 
                                          const Launch& launch) {
   return [=](const verify::Batch& batch) {
     const std::size_t width = std::max(length, 1);
-    // An even count, so that each 16-bit result is in a whole 32-bit word.
+    // A multiple of 64, so each 16-bit result is in a whole 32-bit word.
     const std::size_t items = (batch.size / width + 64) / 64 * 64;
     std::vector<std::vector<std::byte>> operands;
     for (std::size_t i = 0; i < batch.operands.size(); ++i) {

@@ -144,7 +144,12 @@ class CudaDriver final : public Driver {
     if (!matrix_units_) {
       Handle workspace = allocate(MatrixUnits::workspace_bytes);
       require(workspace != nullptr, "out of memory for cuBLASLt's workspace");
-      matrix_units_.emplace(workspace);
+      try {
+        matrix_units_.emplace(workspace);
+      } catch (const Error&) {
+        release(workspace);
+        throw;
+      }
     }
     matrix_units_->multiply(product);
   }
@@ -164,6 +169,7 @@ Drivers cuda_drivers() {
   int count = 0;
   check(cu().cuDeviceGetCount(&count), "counting devices");
   Drivers drivers;
+  std::string absence = "no GPU has compute capability 7.5 or more";
   for (int number = 0; number < count; ++number) {
     CUdevice device = 0;
     int major = 0;
@@ -174,9 +180,13 @@ Drivers cuda_drivers() {
     check(cu().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
           "listing devices");
     const int sm = 10 * major + minor;
-    if (sm >= 75) drivers.push_back(std::make_unique<CudaDriver>(device, number, sm));
+    try {
+      if (sm >= 75) drivers.push_back(std::make_unique<CudaDriver>(device, number, sm));
+    } catch (const Error& error) {
+      absence = error.what();  // It may be full or taken, while others are free.
+    }
   }
-  require(!drivers.empty(), "no GPU has compute capability 7.5 or more");
+  require(!drivers.empty(), "{}", absence);
   return drivers;
 }
 

@@ -94,6 +94,7 @@ ANYBF16_LANE void advance(WORDS(axes), long count, long index, long* positions) 
 
 // `fault` is three words for the host to read: the kind, and for an index, itself and its extent.
 ANYBF16_LANE void report_fault(GLOBAL long* fault, long kind, long index, long extent) {
+  if (fault[0] != 0) return;  // Later faults may only follow from the first.
   fault[0] = kind;
   fault[1] = index;
   fault[2] = extent;
