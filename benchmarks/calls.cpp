@@ -40,13 +40,17 @@ void compare(std::int64_t size) {
   // clang-format on
 #undef SAME
 #undef UNARY
-  const Array x = array_of(any);
+                  const Array x = array_of(any);
   const Array y = array_of(other);
-  both("Eigen", "pow", [&] { pow(positive, other, out); }, [&] { result = array_of(positive).pow(y); });
+  both(
+      "Eigen", "pow", [&] { pow(positive, other, out); },
+      [&] { result = array_of(positive).pow(y); });
   both("Eigen's others", "add", [&] { add(any, other, out); }, [&] { result = x + y; });
   both("Eigen's others", "multiply", [&] { multiply(any, other, out); }, [&] { result = x * y; });
   both("Eigen's others", "divide", [&] { divide(any, other, out); }, [&] { result = x / y; });
-  both("Eigen's others", "sqrt", [&] { sqrt(positive, out); }, [&] { result = array_of(positive).sqrt(); });
+  both(
+      "Eigen's others", "sqrt", [&] { sqrt(positive, out); },
+      [&] { result = array_of(positive).sqrt(); });
   both("Eigen's others", "max", [&] { max(any); }, [&] { result[0] = x.maxCoeff(); });
 }
 

@@ -70,14 +70,14 @@ double seconds_of(const std::function<void()>& work) {
 
 int main(int argc, char** argv) {
   const std::string name = argc > 1 ? argv[1] : "opencl:0";
-  
+
   const auto there = [&](const Dims& shape) { return to_device(normal(shape), name); };
   constexpr std::int64_t side = 8192;
   const Tensor x = there({side, side});
   const Tensor y = there({side, side});
   const Tensor out = there({side, side});
   const Tensor row = there({side});
-  
+
   std::optional<Rival> rival;
   if (name.starts_with("opencl:")) rival.emplace(std::stoul(name.substr(7)), x.bytes());
 
@@ -85,7 +85,6 @@ int main(int argc, char** argv) {
   const UseDevice scope(name);
   double copy = seconds_of([&] { cast(x, DType::bf16, {}, 0, out); });
   if (rival) copy = std::min(copy, seconds_of([&] { rival->copy(x.bytes()); }));
-  
 
   const auto bandwidth = [&](const std::string& work, int arrays,
                              const std::function<void()>& call) {
@@ -103,9 +102,11 @@ int main(int argc, char** argv) {
       const Tensor b = transposed ? there({s[2], s[1]}).transpose({1, 0}) : there({s[1], s[2]});
       const double ours = seconds_of([&] { matmul(a, b); });
       // Without a rival, the ratio is the TFLOP/s.
-      const double theirs = rival ? seconds_of([&] { rival->multiply(s[0], s[1], s[2], transposed); })
-                                  : 2e-12 * static_cast<double>(element_count(s));
-      report("CLBlast", fmt::format("{}x{}x{} N{} on {}", s[0], s[1], s[2], transposed ? 'T' : 'N', name),
+      const double theirs = rival
+                                ? seconds_of([&] { rival->multiply(s[0], s[1], s[2], transposed); })
+                                : 2e-12 * static_cast<double>(element_count(s));
+      report("CLBlast",
+             fmt::format("{}x{}x{} N{} on {}", s[0], s[1], s[2], transposed ? 'T' : 'N', name),
              rival ? "CLBlast f32" : "1 TFLOP/s", ours, theirs);
     }
   }

@@ -36,5 +36,6 @@ inline double best_seconds(const std::function<void()>& work, double seconds) {
 /// One line for suite.py, from two times in seconds.
 inline void report(std::string_view target, std::string_view work, std::string_view rival,
                    double ours, double theirs) {
-  fmt::println("{:.2f}\t{}\t{}\t{}\t{:.4g}\t{:.4g}\ts", theirs / ours, target, work, rival, ours, theirs);
+  fmt::println("{:.2f}\t{}\t{}\t{}\t{:.4g}\t{:.4g}\ts", theirs / ours, target, work, rival, ours,
+               theirs);
 }

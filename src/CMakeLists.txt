@@ -63,6 +63,10 @@ anybf16_add_layer(onnx
   USES anybf16_graph anybf16_io
   PRIVATE ONNX::onnx)
 
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  target_compile_options(anybf16_io PUBLIC "SHELL:-include ${PROJECT_SOURCE_DIR}/cmake/protobuf_without_tsan.h")
+endif()
+
 anybf16_add_layer(generate
   SOURCES caches.cpp decoder.cpp sampler.cpp step_inputs.cpp
   USES anybf16_ops)

@@ -123,6 +123,7 @@ WithoutGil::~WithoutGil() {
 }
 
 nb::str to_text(std::string_view name) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it is given the size.
   PyObject* text = PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "surrogateescape");
   if (text == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(text);

@@ -75,6 +75,13 @@ def own_models():
     ours = "y = com.microsoft."
     yield model("p = MatMul(a, b) q = MatMul(a, c) y = Mul(p, q)", x, bf16(32, 5), bf16(32, 5))
     yield model("t = Transpose(b) r = Gather(b, a) y = MatMul(r, t)", np.array([1, 0]), bf16(3, 8))
+    yield model(
+        "y = Loop(a, b, c) <body = step (int64 i, bool go, bfloat16[] s) => (bool go, bfloat16[] t) { t = Add(s, c) }>",
+        np.array(3),
+        np.array(True),
+        x,
+    )
+    yield model("y = MatMul(a, b)", bf16(1, 256), bf16(256, 256))
     yield model("y = Attention <is_causal = 1> (a, b, c)", cache, cache, cache)
     yield model("y = Conv <group = 2, pads = [1, 1, 1, 1]> (a, b)", cache, bf16(2, 1, 3, 3))
     yield model(

@@ -58,7 +58,8 @@ class Prefetcher {
   void advance() {
     for (std::int64_t i = 0; i < lines_ && runs_.count > 0; ++i) {
       __builtin_prefetch(runs_.start + done_, 0, 2);
-      if ((done_ += 64) < runs_.bytes) continue;
+      done_ += 64;
+      if (done_ < runs_.bytes) continue;
       done_ = 0;
       runs_.start += runs_.stride;
       --runs_.count;

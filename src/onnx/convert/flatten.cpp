@@ -15,7 +15,7 @@ struct Renaming {
   std::string prefix = {};
   std::unordered_map<std::string, std::string> names = {};
 
-  const std::string& operator()(const std::string& name) const {
+  std::string operator()(const std::string& name) const {
     if (name.empty()) return name;
     if (const auto found = names.find(name); found != names.end()) return found->second;
     require(outer != nullptr, "{} is not defined before it is used", quote(name));
