@@ -11,10 +11,11 @@ anybf16_add_layer(core
 
 anybf16_add_layer(backends/cpu
   SOURCES lane_kernels.cpp tile_kernels.cpp coded_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
-          attention.cpp backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp elementwise.cpp indexing.cpp loop.cpp
-          matmul.cpp normalize.cpp packed_weights.cpp plain_kernels.cpp pool.cpp product.cpp
-          product_streamed.cpp product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp
-          tables.cpp target.cpp threads.cpp top_k.cpp workers.cpp
+          attention.cpp backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp
+          elementwise.cpp indexing.cpp loop.cpp matmul.cpp normalize.cpp packed_weights.cpp
+          padded_input.cpp plain_kernels.cpp pool.cpp product.cpp product_streamed.cpp
+          product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp tables.cpp target.cpp threads.cpp
+          top_k.cpp workers.cpp
   USES anybf16_core
   PRIVATE anybf16_highway Threads::Threads)
 

@@ -143,7 +143,7 @@ void multiply_rows(const TileProduct& tile, const Band& right, std::int64_t colu
         band.patches = decode_steps(band, 1, {patched, panel_columns});
         HWY_UNROLL(4)
         for (int group = 0; group < groups; ++group) {
-          add_pairs(chains[group], left, [&](int v) HWY_ATTR {
+          add_pairs(chains[group], PackedLeft{left}, [&](int v) HWY_ATTR {
             return hn::Load(du, patched + group * group_columns + v * width);
           });
         }
@@ -154,7 +154,7 @@ void multiply_rows(const TileProduct& tile, const Band& right, std::int64_t colu
       for (int group = 0; group < groups; ++group) {
         Words words[4];
         decode_group(table, band.bytes, group, words);
-        add_pairs<false>(chains[group], left, [&](int v) HWY_ATTR { return words[v]; });
+        add_pairs<false>(chains[group], PackedLeft{left}, [&](int v) HWY_ATTR { return words[v]; });
       }
     }
     HWY_UNROLL(4)

@@ -1,12 +1,15 @@
-// Convolution: a product whose left rows are windows, gathered a tile at a time.
+// Convolution: a product whose left rows are windows, read from a padded copy or gathered a tile at
+// a time.
 #include <algorithm>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "backends/cpu/copy.hpp"
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/fold_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/padded_input.hpp"
 #include "backends/cpu/product.hpp"
 #include "backends/cpu/sliding_window.hpp"
 #include "backends/cpu/threads.hpp"
@@ -79,8 +82,18 @@ class ConvProduct final : public Product {
     }
   }
 
+  void prepare_tiles(bool dot) override {
+    if (PaddedInput::suits(work_, dot)) padded_.emplace(work_, dot);
+  }
+
+  bool multiply_in_place(const TileProduct& tile, const Item& item, const Rows& rows,
+                         int right_exponent) const override {
+    return padded_ && padded_->multiply(tile, item.packed_matrix, rows, right_exponent);
+  }
+
  private:
   const Conv& work_;
+  std::optional<PaddedInput> padded_;
   SlidingWindow window_;
   std::int64_t tap_bytes_;
   std::vector<int> adjacent_;  // How many taps, from each one on, follow each other in memory.

@@ -44,6 +44,15 @@ class Product {
   /// Where those rows lie, if they need not be put together.
   virtual Runs memory_of(const Item& /*item*/, const Rows& /*rows*/) const { return {}; }
 
+  /// Is called once before the tiles, with the `dot` of `multiply_tiled`.
+  virtual void prepare_tiles(bool /*dot*/) {}
+
+  /// Does `tile` without packing those rows, if it can.
+  virtual bool multiply_in_place(const TileProduct& /*tile*/, const Item& /*item*/,
+                                 const Rows& /*rows*/, int /*right_exponent*/) const {
+    return false;
+  }
+
   DType left_type;
   DType right_type;
   DType out_type;
@@ -60,7 +69,7 @@ class Product {
 
 /// Packs blocks of both operands for register tiles. For bf16, f16 and f32. With `dot`, tiles of
 /// bf16 use the native dot product wherever it is exact.
-void multiply_tiled(const Product& product, bool dot);
+void multiply_tiled(Product&& product, bool dot);
 
 /// Reads the right operand where it lies, row after row, for a few left rows at a time. Those rows
 /// must be contiguous, and of an arithmetic type.

@@ -253,6 +253,9 @@ class Worker {
 
   void multiply(const TileProduct& tile, const Task& task, const Product::Rows& rows,
                 const Right& right) {
+    if (!stays_unpacked(p_) && right.least_exponent &&
+        p_.multiply_in_place(tile, task.item, rows, *right.least_exponent))
+      return;
     const std::byte* starts[max_tile_rows];
     p_.find_rows(task.item, rows, scratch_.region(rows_region), starts);
     const TileMultiply packed =
@@ -276,7 +279,8 @@ class Worker {
 
 }  // namespace
 
-void multiply_tiled(const Product& p, bool dot) {
+void multiply_tiled(Product&& p, bool dot) {
+  p.prepare_tiles(dot);
   // Reading the right operand costs about as much as multiplying it by eight rows.
   const double cycles =
       static_cast<double>(p.count) * (p.m + 8) * (p.n + 16) * (p.k + 16) / (dot ? 64 : 32);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/element_kernels.hpp"
@@ -163,7 +164,33 @@ void pack_left_widened(const std::byte* const* rows, int count, std::int64_t k, 
   }
 }
 
+template <bool as_pairs>
+int convert_runs(const Runs& shared, std::byte* to, std::int64_t stride) {
+  const Runs from = shared;
+  const std::int64_t length = from.bytes / 2;
+  LeastExponent least;
+  for (std::int64_t run = 0; run < from.count; ++run, to += stride) {
+    const auto* terms = reinterpret_cast<const Bf16Bits*>(from.start + run * from.stride);
+    for (std::int64_t i = 0; i < length; i += as_pairs ? 2 * width : width) {
+      const std::int64_t left = length - i;
+      if constexpr (as_pairs) {
+        store(least.see(load_steps(terms + i, left)), du, reinterpret_cast<Word*>(to) + i / 2,
+              left / 2);
+      } else {
+        store(load_wide(df, terms + i, left), df, reinterpret_cast<float*>(to) + i, left);
+      }
+    }
+  }
+  return least.get();
+}
+
 // Multiplying.
+
+template <int rows, int vectors>
+HWY_INLINE void clear(Floats (&chains)[rows][vectors]) {
+  HWY_UNROLL(24)
+  for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
+}
 
 template <Form form, int rows, int vectors>
 HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
@@ -172,8 +199,7 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
   for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
     if (tile.prefetcher != nullptr) tile.prefetcher->advance();
     Floats chains[rows][vectors];
-    HWY_UNROLL(24)
-    for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
+    clear(chains);
 
     const float* left = left_block(tile, first);
     const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), per_step);
@@ -181,9 +207,9 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
     const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
     do {
       if constexpr (form == Form::pairs) {
-        add_pairs(chains, left, words);
+        add_pairs(chains, PackedLeft{left}, words);
       } else {
-        add_outer_product<form>(chains, left, words);
+        add_outer_product<form>(chains, PackedLeft{left}, 0, words);
       }
       left += form == Form::pairs ? 2 : 1;
       right.words += panel_columns;
@@ -207,12 +233,46 @@ void multiply_rows(const TileProduct& tile) {
   }
 }
 
-template <Form form>
-void multiply(const TileProduct& tile) {
+template <Form form, int rows>
+HWY_NOINLINE void multiply_rows(const TileProduct& tile, const IndexedRows& indexed) {
+  constexpr std::int64_t size = form == Form::dot ? 2 : 4;
+  const std::byte* starts[rows];
+  std::copy_n(indexed.starts, rows, starts);
+  for (std::int64_t column = 0; column < tile.columns; column += tile_vectors * width) {
+    Panels right{tile.right.at(0, column), tile.right.stride};
+    const std::int32_t* offsets = indexed.offsets;
+    const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
+    const auto left = [&](int r, int i) HWY_ATTR {
+      float word;
+      std::memcpy(&word, starts[r] + offsets[i] * size, sizeof word);
+      return word;
+    };
+    for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+      if (tile.prefetcher != nullptr) tile.prefetcher->advance();
+      Floats chains[rows][tile_vectors];
+      clear(chains);
+      const std::int64_t terms = std::min(contraction_block, tile.k - first);
+      const std::int32_t* const end = offsets + terms / 2 * 2;
+      for (; offsets != end; offsets += 2, right.words += panel_columns) {
+        if constexpr (form == Form::pairs) {
+          add_pairs(chains, left, words);
+        } else {
+          add_outer_product<form>(chains, left, 0, words);
+        }
+      }
+      if (form == Form::pairs && terms % 2 != 0) add_high_halves(chains, left, words);
+      add_block(tile, first, column, chains);
+    }
+  }
+}
+
+template <Form form, class... Indexed>
+void multiply(const TileProduct& tile, const Indexed&... left) {
+  using Kernel = void (*)(const TileProduct&, const Indexed&...);
   static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
-    return std::array{multiply_rows<form, r + 1>...};
+    return std::array<Kernel, tile_rows>{multiply_rows<form, r + 1>...};
   }(std::make_integer_sequence<int, tile_rows>());
-  by_rows[tile.rows - 1](tile);
+  by_rows[tile.rows - 1](tile, left...);
 }
 
 /// Transposes in registers what packing would store and load again.
@@ -223,7 +283,7 @@ void multiply_unpacked_rows(const TileProduct& tile, const Block& shared) {
   for (std::int64_t column = 0; column < tile.columns; column += panel_columns) {
     for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
       Floats chains[sides][rows][1];
-      for (int i = 0; i < sides * rows; ++i) chains[i / rows][i % rows][0] = hn::Zero(df);
+      for (auto& side : chains) clear(side);
       const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), 2);
       for (std::int64_t step = 0; step < steps; step += width) {
         const float* left = left_block(tile, first) + 2 * step;
@@ -234,7 +294,8 @@ void multiply_unpacked_rows(const TileProduct& tile, const Block& shared) {
           HWY_UNROLL(16)
           for (int i = 0; i < width; ++i) {
             if (step + i >= steps) break;
-            add_pairs(chains[side], left + 2 * i, [&](int) HWY_ATTR { return square[i]; });
+            add_pairs(chains[side], PackedLeft{left + 2 * i},
+                      [&](int) HWY_ATTR { return square[i]; });
           }
         }
       }
@@ -278,15 +339,20 @@ TileKernels make_tile_kernels() {
                       pack_right<Bf16Bits>,
                       pack_left_pairs,
                       pack_left_widened,
+                      convert_runs<true>,
+                      convert_runs<false>,
                       multiply<Form::floats>,
                       multiply<Form::pairs>,
                       multiply_unpacked,
+                      nullptr,
+                      multiply<Form::pairs, IndexedRows>,
                       nullptr,
                       finish};
 #if HWY_TARGET == HWY_AVX3
   // On Intel's cores the instruction is no faster than the two FMAs that it replaces.
   if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd")) {
     kernels.dot_pairs = multiply<Form::dot>;
+    kernels.dot_indexed = multiply<Form::dot, IndexedRows>;
   }
 #endif
   return kernels;

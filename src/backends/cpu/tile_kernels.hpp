@@ -95,6 +95,12 @@ struct TileProduct {
   Prefetcher* prefetcher = nullptr;
 };
 
+/// A left operand that is not packed: term i of row r is `offsets[i]` elements after `starts[r]`.
+struct IndexedRows {
+  const std::byte* starts[max_tile_rows] = {};
+  const std::int32_t* offsets;
+};
+
 /// Rows of sums, and where they go once they are complete.
 struct TileResult {
   float* sums;
@@ -117,6 +123,9 @@ struct TileKernels {
                          std::uint32_t* to);
   void (*pack_left_widened)(const std::byte* const* rows, int count, std::int64_t k,
                             std::uint32_t* to);
+  /// Each run of bf16 goes `stride` bytes after the one before: as pairs, or as f32.
+  int (*swap_pairs)(const Runs& from, std::byte* to, std::int64_t stride);
+  int (*widen)(const Runs& from, std::byte* to, std::int64_t stride);
   void (*multiply_floats)(const TileProduct&);
   /// f32 on the left, with -0 after an odd k; pairs on the right.
   void (*multiply_pairs)(const TileProduct&);
@@ -124,6 +133,9 @@ struct TileKernels {
   void (*multiply_unpacked)(const TileProduct&, const Block& right);
   /// Pairs on both sides. Null if the target has no such instruction.
   void (*dot_pairs)(const TileProduct&);
+  /// `multiply_pairs` and `dot_pairs`, on the results of `widen` and `swap_pairs`.
+  void (*multiply_indexed)(const TileProduct&, const IndexedRows&);
+  void (*dot_indexed)(const TileProduct&, const IndexedRows&);
   /// Adds the bias, and rounds.
   void (*finish)(const TileResult&);
 };

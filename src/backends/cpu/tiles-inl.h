@@ -45,32 +45,45 @@ HWY_INLINE Floats multiply_add(Floats left, Floats right, Floats sum) {
 #endif
 }
 
-/// Adds the outer product of a column of `left` and the vectors `right(v)`.
-template <Form form, int rows, int vectors, class Right>
-HWY_INLINE void add_outer_product(Floats (&sums)[rows][vectors], const float* left,
+/// The terms of a packed left operand: `left(r, i)` is word i of row r.
+struct PackedLeft {
+  const float* words;
+
+  HWY_INLINE float operator()(int r, int i) const { return words[r * row_words + i]; }
+};
+
+/// Adds the outer product of column i of `left` and the vectors `right(v)`.
+template <Form form, int rows, int vectors, class Left, class Right>
+HWY_INLINE void add_outer_product(Floats (&sums)[rows][vectors], const Left& left, int i,
                                   const Right& right) {
   HWY_UNROLL(24)
-  for (int i = 0; i < rows * vectors; ++i) {
+  for (int j = 0; j < rows * vectors; ++j) {
     // The shorter side varies fastest, and so is the one that stays in registers.
-    const int r = rows < vectors ? i % rows : i / vectors;
-    const int v = rows < vectors ? i / rows : i % vectors;
-    sums[r][v] =
-        multiply_add<form>(hn::Set(df, left[r * row_words]), hn::BitCast(df, right(v)), sums[r][v]);
+    const int r = rows < vectors ? j % rows : j / vectors;
+    const int v = rows < vectors ? j / rows : j % vectors;
+    sums[r][v] = multiply_add<form>(hn::Set(df, left(r, i)), hn::BitCast(df, right(v)), sums[r][v]);
   }
 }
 
 /// Not const, so that it is loaded after each fence. With 16 registers there is none to keep it in.
 inline Word high_half = 0xffff0000;
 
-/// Two steps of k, from the halves of `right(v)`.
-template <bool reloads = true, int rows, int vectors, class Right>
-HWY_INLINE void add_pairs(Floats (&sums)[rows][vectors], const float* left, const Right& right) {
-  add_outer_product<Form::pairs>(sums, left, [&](int v) HWY_ATTR {
+/// One step of k, from the high halves of `right(v)`.
+template <int rows, int vectors, class Left, class Right>
+HWY_INLINE void add_high_halves(Floats (&sums)[rows][vectors], const Left& left,
+                                const Right& right) {
+  add_outer_product<Form::pairs>(sums, left, 0, [&](int v) HWY_ATTR {
     return hn::And(right(v), hn::Set(du, HWY_REGISTERS < 32 ? high_half : 0xffff0000));
   });
+}
+
+/// Two steps of k, from the halves of `right(v)`.
+template <bool reloads = true, int rows, int vectors, class Left, class Right>
+HWY_INLINE void add_pairs(Floats (&sums)[rows][vectors], const Left& left, const Right& right) {
+  add_high_halves(sums, left, right);
   if (reloads && rows * vectors > 2)
     HWY_FENCE;  // Load the words again: there are no registers to keep them in.
-  add_outer_product<Form::pairs>(sums, left + 1,
+  add_outer_product<Form::pairs>(sums, left, 1,
                                  [&](int v) HWY_ATTR { return hn::ShiftLeft<16>(right(v)); });
 }
 
