@@ -7,6 +7,19 @@
 #include "io/formats.hpp"
 
 namespace anybf16::io {
+namespace {
+
+Dims sizes(const nlohmann::json& entry, std::string_view key) {
+  const auto is_size = [](const nlohmann::json& x) {
+    return x.is_number_unsigned() && x.get<std::uint64_t>() <= INT64_MAX;
+  };
+  const auto list = entry.find(key);
+  require(list != entry.end() && list->is_array() && std::ranges::all_of(*list, is_size),
+          "{} is missing, or is not a list of sizes", quote(key));
+  return Dims(list->get<std::vector<std::int64_t>>());
+}
+
+}  // namespace
 
 NamedTensor read_safetensors(const Contents& file, std::string_view name) {
   static constexpr std::array<std::string_view, all_dtypes.size()> type_names = {
@@ -23,14 +36,16 @@ NamedTensor read_safetensors(const Contents& file, std::string_view name) {
 
   const auto entry = header.size() == 1 ? header.begin() : header.find(name);
   require(entry != header.end(), "none of its {} tensors is called {}", header.size(), quote(name));
+  require(entry->contains("dtype") && entry->at("dtype").is_string(), "tensor {} has no \"dtype\"",
+          quote(entry.key()));
   const auto type = entry->at("dtype").get<std::string>();
   const auto known = std::ranges::find(type_names, type);
   require(known != type_names.end(), "element type {} is not supported", quote(type));
-  const auto [begin, end] = entry->at("data_offsets").get<std::array<std::uint64_t, 2>>();
-  require(begin <= end && end <= bytes.size(), "the file is cut short, or its offsets are wrong");
-  return {entry.key(),
-          file.tensor(8 + header_size + begin, end - begin, all_dtypes[known - type_names.begin()],
-                      Dims(entry->at("shape").get<std::vector<std::int64_t>>()))};
+  const Dims offsets = sizes(*entry, "data_offsets");
+  require(offsets.size() == 2 && offsets[0] <= offsets[1] && offsets[1] <= std::ssize(bytes),
+          "the file is cut short, or its offsets are wrong");
+  return {entry.key(), file.tensor(8 + header_size + offsets[0], offsets[1] - offsets[0],
+                                   all_dtypes[known - type_names.begin()], sizes(*entry, "shape"))};
 }
 
 }  // namespace anybf16::io

@@ -1,9 +1,11 @@
-"""Malformed models that once got past the checks. Each must be refused by its cause."""
+"""Malformed files that once got past the checks. Each must be refused by its cause."""
+
+import json
 
 import anybf16
 import numpy as np
 import pytest
-from support import BF16, parse, run
+from support import BF16, MODELS, parse, run, tool
 
 
 def ones(*shape, dtype=BF16):
@@ -42,3 +44,23 @@ def test_it_is_refused(node, operands, message):
     model = parse(f"g () => (y) {{ y = {node} }}", **dict(zip("abcdefg", operands, strict=False)))
     with pytest.raises(anybf16.Error, match=message):
         run(model)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"data_offsets": None}, '"data_offsets" is missing'),
+        ({"data_offsets": [0, 8, 8]}, "offsets are wrong"),
+        ({"shape": [2.5]}, '"shape" is missing, or is not a list of sizes'),
+        ({"shape": [2**64 - 2]}, "not a list of sizes"),
+        ({"dtype": 4}, 'has no "dtype"'),
+    ],
+)
+def test_a_safetensors_entry_is_refused(change, message, tmp_path):
+    entry = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]} | change
+    header = json.dumps({"x": {k: v for k, v in entry.items() if v is not None}}).encode()
+    path = tmp_path / "x.safetensors"
+    path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(8))
+    result = tool("run", MODELS / "resnet/model.onnx", "--input", f"pixel_values={path}")
+    assert result.returncode == 2
+    assert message in result.stderr
