@@ -4,6 +4,7 @@
 #include "backends/gpu/elementwise.hpp"
 #include "backends/gpu/gpu.hpp"
 #include "backends/gpu/layout.hpp"
+#include "core/shapes.hpp"
 
 namespace anybf16::gpu {
 namespace {
@@ -17,27 +18,27 @@ Tensor resident_with(const Tensor& x, const Dims& extents, const Dims& steps) {
   return Gpu::current().buffers().resident(whole).as_strided(x.shape(), x.strides());
 }
 
-/// Adds the positions along the axes for which `keep(the table's stride)` holds, and counts them.
+/// Adds the positions along the axes for which `keep(the table's stride)` holds.
 template <class Keep>
-std::int64_t add_positions(Launch& launch, const Tensor& values, const Places& places,
-                           const Keep& keep) {
+Layout add_positions(Launch& launch, const Tensor& values, const Places& places, const Keep& keep) {
   Dims shape = values.shape();
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (!keep(places.table.strides()[axis])) shape[axis] = 1;
   }
   const Tensor kept = values.as_strided(shape, values.strides());
-  const Layout layout(std::array{&kept, &places.table, &places.indices},
-                      MergedAxes::Order::row_major);
-  launch.words(layout.words).numbers({layout.rank(), kept.size()});
-  return kept.size();
+  Layout layout(std::array{&kept, &places.table, &places.indices}, MergedAxes::Order::row_major);
+  launch.words(layout.words).numbers({layout.rank(), layout.size()});
+  return layout;
 }
+
+int run_length() { return Gpu::current().is_cpu() ? 2048 : 4; }
 
 Launch start(const std::string& name, const Tensor& values, const Places& places, DType dtype) {
   std::vector<std::int64_t> steps;
   for (int j = 0; j < places.extents.size(); ++j)
     steps.insert(steps.end(), {places.extents[j], places.steps[j]});
-  Launch launch("indexing", name);
-  launch.define("T", dtype).define("OPERANDS", 3).tensor(values);
+  Launch launch("indexing", name, Gpu::current().is_cpu() ? 16 : 128);
+  launch.define("T", dtype).define("OPERANDS", 3).define("RUN", run_length()).tensor(values);
   launch.tensor(resident_with(places.table, places.extents, places.steps));
   launch.tensor(resident_with(places.indices, {places.extents.size()}, {places.index_stride}));
   launch.numbers({places.index_stride}).words(steps).numbers({places.extents.size()}).fault(true);
@@ -46,7 +47,10 @@ Launch start(const std::string& name, const Tensor& values, const Places& places
 
 void gather(const primitive::Gather& work) {
   Launch launch = start("gather", work.out, work.places, bits_type(work.out.dtype()));
-  launch.run_items(add_positions(launch, work.out, work.places, [](std::int64_t) { return true; }));
+  const Layout layout =
+      add_positions(launch, work.out, work.places, [](std::int64_t) { return true; });
+  const std::int64_t width = ceil_div(layout.extent(0), run_length());
+  launch.numbers({width}).run_items(layout.size() / layout.extent(0) * width);
 }
 
 void scatter(const primitive::Scatter& work) {
@@ -54,8 +58,10 @@ void scatter(const primitive::Scatter& work) {
   Launch launch =
       start("scatter", work.updates, work.places, work.combine ? dtype : bits_type(dtype));
   if (work.combine) launch.accumulate(dtype).combine_by(*work.combine);
-  const std::int64_t count = add_positions(launch, work.updates, work.places,
-                                           [](std::int64_t stride) { return stride != 0; });
+  const std::int64_t count =
+      add_positions(launch, work.updates, work.places, [](std::int64_t stride) {
+        return stride != 0;
+      }).size();
   add_positions(launch, work.updates, work.places, [](std::int64_t stride) { return stride == 0; });
   launch.run_items(count);
 }
@@ -63,7 +69,7 @@ void scatter(const primitive::Scatter& work) {
 }  // namespace
 
 void add_indexing_kernels(Backend& backend) {
-  backend.add<primitive::Gather>({"gather.items", "an item for each element", gather});
+  backend.add<primitive::Gather>({"gather.items", "an item for each run of elements", gather});
   backend.add<primitive::Scatter>(
       {"scatter.turns", "one item applies all the updates that may share a place", scatter});
 }

@@ -13,4 +13,10 @@ Layout::Layout(MergedAxes::Operands operands, MergedAxes::Order order)
   if (axes.rank == 0) words.assign(1 + operand_count, 1);
 }
 
+std::int64_t Layout::size() const {
+  std::int64_t count = 1;
+  for (int axis = 0; axis < rank(); ++axis) count *= extent(axis);
+  return count;
+}
+
 }  // namespace anybf16::gpu

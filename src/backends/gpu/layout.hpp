@@ -14,6 +14,7 @@ struct Layout {
   /// There is at least one axis.
   std::int64_t rank() const { return std::ssize(words) / (1 + operand_count); }
   std::int64_t extent(int axis) const { return words[axis * (1 + operand_count)]; }
+  std::int64_t size() const;
   /// In elements.
   std::int64_t stride(int axis, int operand) const {
     return words[axis * (1 + operand_count) + 1 + operand];

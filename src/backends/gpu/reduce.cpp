@@ -10,10 +10,14 @@
 namespace anybf16::gpu {
 namespace {
 
+/// The items that share a row.
+std::int64_t team_size() { return Gpu::current().is_cpu() ? 1 : reduction_partials; }
+
 Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out) {
-  Launch launch(file, name);
-  launch.define("IN", in.dtype()).define("OUT", out.dtype()).accumulate(in.dtype());
-  return launch;
+  // A CPU shares groups among its threads, so each is only one row.
+  Launch launch(file, name, Gpu::current().is_cpu() ? 1 : 128);
+  launch.define("IN", in.dtype()).define("OUT", out.dtype()).define("TEAM", team_size());
+  return launch.accumulate(in.dtype());
 }
 
 Launch start_combining(const std::string& name, Op op, const Tensor& in, const Tensor& out) {
@@ -39,11 +43,12 @@ void reduce(const primitive::Reduce& work) {
   const Layout layout(std::array{&out, &first_terms}, MergedAxes::Order::memory);
   const auto identity = static_cast<std::int64_t>(encode(identity_of(work.op), out.dtype()));
   start_combining("reduce_runs", work.op, work.in, out)
+      .define("CONTIGUOUS", int{work.in.stride(-1) == 1})
       .tensor(results)
       .tensor(work.in)
       .words(layout.words)
       .numbers({layout.rank(), out.size(), length, work.in.stride(-1), identity})
-      .run_items(runs * out.size() * reduction_partials);
+      .run_items(runs * out.size() * team_size());
   if (runs == 1) return;
   // The runs combine in order, which is the end of a scan. `out` has no gaps.
   scan({work.op, results});
@@ -66,9 +71,7 @@ Launch start_rows(const std::string& name, const Tensor& in, const Tensor& out) 
       .numbers({in.size() / in.shape(-1), in.shape(-1)});
 }
 
-std::int64_t items_for_rows(const Tensor& in) {
-  return in.size() / in.shape(-1) * reduction_partials;
-}
+std::int64_t items_for_rows(const Tensor& in) { return in.size() / in.shape(-1) * team_size(); }
 
 void softmax(const primitive::Softmax& work) {
   using Form = primitive::Softmax::Form;

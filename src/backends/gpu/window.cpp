@@ -12,7 +12,7 @@ namespace {
 using primitive::Conv;
 using primitive::Window;
 
-/// `out` has the result's shape. `count` items write to `target`.
+/// `out` has the result's shape. The items write to `target`.
 Launch start(const std::string& name, const Window& window, const Tensor& in, const Tensor& out,
              const Tensor& target, std::int64_t count) {
   std::vector<std::int64_t> axes;
@@ -30,29 +30,34 @@ Launch start(const std::string& name, const Window& window, const Tensor& in, co
   return launch.numbers({window.size.size(), element_count(window.size), in.shape(-1), count});
 }
 
+/// Runs pool or depthwise, with `add_arguments` for what is its own.
+template <class Work, class Add>
+void run_on_channels(const std::string& name, const Work& work, const Add& add_arguments) {
+  const int run = Gpu::current().is_cpu() ? 64 : 4;
+  const std::int64_t channels = work.out.shape(-1);
+  const std::int64_t pixels = work.out.size() / channels;
+  Launch launch = start(name, work.window, work.in, work.out, work.out, pixels);
+  add_arguments(launch.accumulate(work.in.dtype()).define("RUN", run));
+  launch.run_items(pixels * ceil_div(channels, run));
+}
+
 void pool(const primitive::Pool& work) {
   const auto identity =
       static_cast<std::int64_t>(encode(identity_of(work.op), accumulator_type(work.in.dtype())));
-  start("pool", work.window, work.in, work.out, work.out, work.out.size())
-      .accumulate(work.in.dtype())
-      .combine_by(work.op)
-      .numbers({identity})
-      .run_items(work.out.size());
+  run_on_channels("pool", work,
+                  [&](Launch& launch) { launch.combine_by(work.op).numbers({identity}); });
 }
 
 bool is_depthwise(const Conv& work) {
   return work.filter.shape(0) == work.in.shape(-1) && work.filter.shape(2) == 1 &&
-         work.filter.shape(1) <= contraction_block;
+         work.filter.stride(0) == 1 && work.filter.shape(1) <= contraction_block;
 }
 
 void depthwise(const Conv& work) {
-  start("depthwise", work.window, work.in, work.out, work.out, work.out.size())
-      .accumulate(work.in.dtype())
-      .define("FILTER", work.filter.dtype())
-      .tensor(work.filter)
-      .numbers({work.filter.stride(0), work.filter.stride(1)})
-      .tensor(work.bias)
-      .run_items(work.out.size());
+  run_on_channels("depthwise", work, [&](Launch& launch) {
+    launch.define("FILTER", work.filter.dtype()).tensor(work.filter);
+    launch.numbers({work.filter.stride(1)}).tensor(work.bias);
+  });
 }
 
 /// Whether the windows are just the input's pixels.
@@ -100,7 +105,7 @@ void add_window_kernels(Backend& backend) {
   backend.add<Conv>(
       {"conv.depthwise", "each channel has a filter of its own", depthwise, 1, is_depthwise});
   backend.add<Conv>({"conv.unfolded", "windows become the rows of a product", unfolded});
-  backend.add<primitive::Pool>({"pool.items", "an item for each result", pool});
+  backend.add<primitive::Pool>({"pool.items", "an item for a few channels of each result", pool});
 }
 
 }  // namespace anybf16::gpu

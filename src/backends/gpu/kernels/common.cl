@@ -74,6 +74,19 @@ ANYBF16_LANE ushort store_bfloat16(f32 x) {
     STORED(dtype) at[RUN];                                                                      \
   } name
 
+// A loop over the first `count` of an item's RUN elements. A GPU keeps arrays in registers only if
+// it is unrolled.
+#if LANES > 1
+#define FOR_RUN(e, count) VECTOR_LOOP(e, count)
+#else
+#define FOR_RUN(e, count) _Pragma("unroll") for (int e = 0; e < RUN; ++e) if (e < (count))
+#endif
+
+// Of two numbers that are not negative. Dividing 64 bits is several times slower.
+ANYBF16_LANE long quotient(long a, long b) {
+  return (a | b) >> 32 == 0 ? (uint)a / (uint)b : a / b;
+}
+
 #ifdef OPERANDS
 // A layout lists axes, fastest first. Each is an extent and then a stride for each operand.
 #define AXIS_WORDS (1 + OPERANDS)
@@ -81,9 +94,7 @@ ANYBF16_LANE ushort store_bfloat16(f32 x) {
 // Moves each operand's position on by element `index` of the `count` axes at `axes`.
 ANYBF16_LANE void advance(WORDS(axes), long count, long index, long* positions) {
   for (int axis = 0; axis < count; ++axis, axes += AXIS_WORDS) {
-    long rest = 0;
-    if (axis + 1 < count)
-      rest = (index | axes[0]) >> 32 == 0 ? (uint)index / (uint)axes[0] : index / axes[0];
+    const long rest = axis + 1 < count ? quotient(index, axes[0]) : 0;
     const long along = index - rest * axes[0];
 #pragma unroll
     for (int i = 0; i < OPERANDS; ++i) positions[i] += along * axes[1 + i];

@@ -19,12 +19,30 @@ ANYBF16_LANE bool displace(long* place, GLOBAL const long* index, long index_str
   return true;
 }
 
-KERNEL(GROUP) gather(PARAMETERS) {
-  if (global_id() >= count) return;
+// Axis 0 is the columns. An item takes up to RUN neighbouring ones, and `width` items a row.
+KERNEL(GROUP) gather(PARAMETERS, long width) {
+  const long row = quotient(global_id(), width);
+  if (row * axes[0] >= count) return;
+  const long first = (global_id() - row * width) * RUN;
+  const int columns = (int)min(axes[0] - first, (long)RUN);
   long at[OPERANDS] = {values_start, table_start, indices_start};
-  advance(axes, rank, global_id(), at);
-  const bool found = displace(&at[1], indices + at[2], index_stride, steps, step_count, fault);
-  values[at[0]] = found ? table[at[1]] : 0;
+  advance(axes + AXIS_WORDS, rank - 1, row, at);
+  advance(axes, 1, first, at);
+  const long to_step = axes[1];
+  const long from_step = axes[2];
+  const long index_step = axes[3];
+  if (to_step == 1 && from_step == 1 && index_step == 0) {
+    const bool found = displace(&at[1], indices + at[2], index_stride, steps, step_count, fault);
+    if (found) {
+      FOR_RUN(e, columns) values[at[0] + e] = table[at[1] + e];
+      return;
+    }
+  }
+  for (int e = 0; e < columns; ++e, at[0] += to_step, at[1] += from_step, at[2] += index_step) {
+    long place = at[1];
+    const bool found = displace(&place, indices + at[2], index_stride, steps, step_count, fault);
+    values[at[0]] = found ? table[place] : 0;
+  }
 }
 
 // Positions can share a place only if they differ along axes that the indices alone move on. One

@@ -3,13 +3,13 @@
 #include "backends/gpu/kernels/partials.cl"
 
 // A team past the last row repeats it, since every item must reach every barrier.
-#define FIND_ROW                                                   \
-  LOCAL ACC all_cells[GROUP];                                      \
-  const int lane = local_id() % PARTIALS;                          \
-  IN_LOCAL ACC* cells = all_cells + local_id() / PARTIALS;         \
-  const long row = min(global_id() / PARTIALS, rows - 1);          \
-  const long written = global_id() / PARTIALS < rows ? length : 0; \
-  in += in_start + row * length;                                   \
+#define FIND_ROW                                               \
+  LOCAL ACC all_cells[GROUP];                                  \
+  const int lane = local_id() % TEAM;                          \
+  IN_LOCAL ACC* cells = all_cells + local_id() / TEAM;         \
+  const long row = min(global_id() / TEAM, rows - 1);          \
+  const long written = global_id() / TEAM < rows ? length : 0; \
+  in += in_start + row * length;                               \
   out += out_start + row * length
 
 #define X(i) LOAD(IN)(in[i])
@@ -24,7 +24,7 @@ softmax(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long logarithm
   ACC sum;
   REDUCE_ROW(sum, ON_ACC(add), 0, ON_ACC(exp)(X(i) - top))
   const ACC finish = logarithmic ? ON_ACC(log)(sum) : ON_ACC(reciprocal)(sum);
-  for (long i = lane; i < written; i += PARTIALS) {
+  FOR_OWN(i, written) {
     const ACC y = logarithmic ? X(i) - top - finish : ON_ACC(exp)(X(i) - top) * finish;
     out[i] = STORE(OUT)(zero_if_all_masked && top == masked ? 0 : y);
   }
@@ -43,7 +43,7 @@ norm_rows(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long centre,
   const ACC inverse = ON_ACC(reciprocal)(ON_ACC(sqrt)(variance + ON_ACC(from_bits)(epsilon)));
   if (lane == 0 && means_start != ABSENT) means[means_start + row] = STORE(WIDE)(mean);
   if (lane == 0 && inverses_start != ABSENT) inverses[inverses_start + row] = STORE(WIDE)(inverse);
-  for (long i = lane; i < written; i += PARTIALS) {
+  FOR_OWN(i, written) {
     ACC y = (X(i) - mean) * inverse;
     if (scale_start != ABSENT) y = y * LOAD(WIDE)(scale[scale_start + i]);
     if (bias_start != ABSENT) y = y + LOAD(WIDE)(bias[bias_start + i]);

@@ -9,9 +9,8 @@
 #define HINT
 #endif
 #define KERNEL(group_size) kernel HINT __attribute__((reqd_work_group_size(group_size, 1, 1))) void
-#define VECTOR_LOOP(i, count)                                                               \
-  _Pragma("clang loop vectorize(assume_safety) vectorize_width(2 * LANES)") for (int i = 0; \
-                                                                                 i < (count); ++i)
+#define VECTORIZE _Pragma("clang loop vectorize(assume_safety) vectorize_width(2 * LANES)")
+#define VECTOR_LOOP(i, count) VECTORIZE for (int i = 0; i < (count); ++i)
 #define GLOBAL global
 #define LOCAL local
 #define IN_LOCAL local

@@ -1,14 +1,16 @@
 // Reductions and scans by COMBINE, from dtype IN to its accumulator's dtype OUT.
 #include "backends/gpu/kernels/partials.cl"
 
+#ifdef CONTIGUOUS
+
 // A team for each run of each result. Run r of result p goes to out[r * count + p].
 KERNEL(GROUP)
 reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count, long length,
             long stride, long identity) {
   LOCAL ACC all_cells[GROUP];
   // Neighbouring items read neighbouring elements, along the reduced axis or across it.
-  const int lane = stride == 1 ? local_id() % PARTIALS : local_id() / TEAMS;
-  const int team = stride == 1 ? local_id() / PARTIALS : local_id() % TEAMS;
+  const int lane = CONTIGUOUS ? local_id() % TEAM : local_id() / TEAMS;
+  const int team = CONTIGUOUS ? local_id() / TEAM : local_id() % TEAMS;
   IN_LOCAL ACC* cells = all_cells + team;
   const long task = group_id() * TEAMS + team;
   const long begin = task / count * REDUCTION_BLOCK;
@@ -16,9 +18,12 @@ reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count
   advance(axes, rank, task % count, at);
   ACC result;
   REDUCE_RUN(result, COMBINE, ON_ACC(from_bits)(identity), begin,
-             min(length, begin + REDUCTION_BLOCK), LOAD(IN)(in[at[1] + i * stride]))
+             min(length, begin + REDUCTION_BLOCK),
+             LOAD(IN)(in[at[1] + i * (CONTIGUOUS ? 1 : stride)]))
   if (lane == 0 && begin < length) out[out_start + task] = STORE(OUT)(result);
 }
+
+#else
 
 // In place, along the middle axis of [count / inner, length, inner].
 KERNEL(GROUP) scan(TENSOR(OUT, values), long count, long length, long inner) {
@@ -31,3 +36,5 @@ KERNEL(GROUP) scan(TENSOR(OUT, values), long count, long length, long inner) {
     values[i * inner] = STORE(OUT)(total);
   }
 }
+
+#endif

@@ -10,45 +10,62 @@ ANYBF16_LANE long source_pixel(WORDS(window), long rank, long pixel, long tap) {
   long source = 0;
   long stride = 1;
   for (int axis = 0; axis < rank; ++axis, window += 6) {
-    const long at = pixel % window[1] * window[3] + tap % window[2] * window[4] - window[5];
+    const long next_pixel = quotient(pixel, window[1]);
+    const long next_tap = quotient(tap, window[2]);
+    const long at = (pixel - next_pixel * window[1]) * window[3] +
+                    (tap - next_tap * window[2]) * window[4] - window[5];
     if (at < 0 || at >= window[0]) return -1;
     source += at * stride;
     stride *= window[0];
-    pixel /= window[1];
-    tap /= window[2];
+    pixel = next_pixel;
+    tap = next_tap;
   }
   return source + pixel * stride;
 }
 
+// An item takes the `own` channels of one `pixel`, from `channel` on. `count` is of the pixels.
+#define FIND_CHANNELS                                       \
+  const long width = (channels + RUN - 1) / RUN;            \
+  const long pixel = quotient(global_id(), width);          \
+  if (pixel >= count) return;                               \
+  const long channel = (global_id() - pixel * width) * RUN; \
+  const int own = (int)min(channels - channel, (long)RUN);  \
+  in += in_start + channel;                                 \
+  out += out_start + pixel * channels + channel
+
 #if defined(COMBINE)
 
 KERNEL(GROUP) pool(PARAMETERS, long identity) {
-  if (global_id() >= count) return;
-  ACC result = ON_ACC(from_bits)(identity);
+  FIND_CHANNELS;
+  ACC results[RUN];
+  FOR_RUN(e, own) results[e] = ON_ACC(from_bits)(identity);
   for (long tap = 0; tap < taps; ++tap) {
-    const long source = source_pixel(window, rank, global_id() / channels, tap);
+    const long source = source_pixel(window, rank, pixel, tap);
     if (source < 0) continue;
-    result = COMBINE(result, LOAD(IN)(in[in_start + source * channels + global_id() % channels]));
+    FOR_RUN(e, own) results[e] = COMBINE(results[e], LOAD(IN)(in[source * channels + e]));
   }
-  out[out_start + global_id()] = STORE(OUT)(result);
+  FOR_RUN(e, own) out[e] = STORE(OUT)(results[e]);
 }
 
 #elif defined(FILTER)
 
-KERNEL(GROUP)
-depthwise(PARAMETERS, TENSOR(FILTER, filter), long channel_stride, long tap_stride,
-          TENSOR(WIDE, bias)) {
-  if (global_id() >= count) return;
-  const long channel = global_id() % channels;
-  filter += filter_start + channel * channel_stride;
-  ACC sum = 0;
-  for (long tap = 0; tap < taps; ++tap) {
-    const long source = source_pixel(window, rank, global_id() / channels, tap);
-    const ACC x = source < 0 ? 0 : LOAD(IN)(in[in_start + source * channels + channel]);
-    sum = ON_ACC(multiply_add)(x, LOAD(FILTER)(filter[tap * tap_stride]), sum);
+// The filter is [tap, channel].
+KERNEL(GROUP) depthwise(PARAMETERS, TENSOR(FILTER, filter), long tap_stride, TENSOR(WIDE, bias)) {
+  FIND_CHANNELS;
+  filter += filter_start + channel;
+  ACC sums[RUN];
+  FOR_RUN(e, own) sums[e] = 0;
+  for (long tap = 0; tap < taps; ++tap, filter += tap_stride) {
+    const long source = source_pixel(window, rank, pixel, tap);
+    FOR_RUN(e, own) {
+      const ACC x = source < 0 ? 0 : LOAD(IN)(in[source * channels + e]);
+      sums[e] = ON_ACC(multiply_add)(x, LOAD(FILTER)(filter[e]), sums[e]);
+    }
   }
-  if (bias_start != ABSENT) sum = sum + LOAD(WIDE)(bias[bias_start + channel]);
-  out[out_start + global_id()] = STORE(OUT)(sum);
+  if (bias_start != ABSENT) {
+    FOR_RUN(e, own) sums[e] = sums[e] + LOAD(WIDE)(bias[bias_start + channel + e]);
+  }
+  FOR_RUN(e, own) out[e] = STORE(OUT)(sums[e]);
 }
 
 #else
@@ -56,13 +73,20 @@ depthwise(PARAMETERS, TENSOR(FILTER, filter), long channel_stride, long tap_stri
 // The windows from `first_pixel` on, as [pixel, group, tap, channel of the group]. `width` items
 // share the channels of each tap.
 KERNEL(GROUP) unfold(PARAMETERS, long first_pixel, long groups, long width) {
-  const long line = global_id() / width;
+  const long line = quotient(global_id(), width);
   if (line >= count) return;
-  const long source = source_pixel(window, rank, first_pixel + line / taps / groups, line % taps);
-  const long own = channels / groups;
-  in += in_start + source * channels + line / taps % groups * own;
-  for (long c = global_id() % width; c < own; c += width)
-    out[out_start + line * own + c] = source < 0 ? 0 : in[c];
+  const long row = quotient(line, taps);
+  const long pixel = quotient(row, groups);
+  const long source = source_pixel(window, rank, first_pixel + pixel, line - row * taps);
+  const long own = quotient(channels, groups);
+  in += in_start + source * channels + (row - pixel * groups) * own;
+  out += out_start + line * own;
+#if LANES > 1
+  VECTORIZE for (long c = 0; c < own; ++c)
+#else
+  for (long c = global_id() - line * width; c < own; c += width)
+#endif
+      out[c] = source < 0 ? 0 : in[c];
 }
 
 #endif
