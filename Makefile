@@ -2,8 +2,8 @@
 ENV := $(CURDIR)/.conda
 CONDA ?= $(or $(MAMBA_EXE),$(shell command -v micromamba || command -v mamba || command -v conda),$(CONDA_EXE))
 export PATH := $(ENV)/bin:$(PATH)
-# Lets clones in different folders share compiled files.
-export CCACHE_BASEDIR := $(CURDIR)
+# Lets pip, which builds in a folder of its own with the same environment, reuse compiled files.
+export CCACHE_BASEDIR := $(subst $() ,:,$(addprefix $(CURDIR)/,build include python src tests))
 
 EXAMPLE := tests/models/qwen35_prefill
 SOURCES = git ls-files --cached --others --exclude-standard

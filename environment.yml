@@ -6,7 +6,7 @@ dependencies:
   - gxx >=14
   - cmake >=3.28
   - ninja
-  - ccache
+  - ccache >=4.12
   - cli11
   - dlpack >=1.3
   - fmt

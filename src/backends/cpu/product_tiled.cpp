@@ -179,7 +179,7 @@ class Worker {
         if (last && !has_few_terms(p_)) claim_lines(result);
         multiply(
             {scratch_.region<std::uint32_t>(left_region), right.panels, own.count,
-             round_up(columns, column_multiple), terms, sums, sums_stride_, term == 0, &prefetcher},
+             round_up(columns, panel_columns), terms, sums, sums_stride_, term == 0, &prefetcher},
             task, own, right);
         if (last) kernels_.finish(result);
       }

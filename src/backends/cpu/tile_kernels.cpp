@@ -192,6 +192,16 @@ HWY_INLINE void clear(Floats (&chains)[rows][vectors]) {
   for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
 }
 
+/// One line of the panels.
+template <Form form, class Chains, class Left, class Right>
+HWY_INLINE void add_step(Chains& chains, const Left& left, const Right& right) {
+  if constexpr (form == Form::pairs) {
+    add_pairs(chains, left, right);
+  } else {
+    add_outer_product<form>(chains, left, 0, right);
+  }
+}
+
 template <Form form, int rows, int vectors>
 HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
   constexpr std::int64_t per_step = form == Form::floats ? 1 : 2;
@@ -206,11 +216,7 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
     const Word* const end = right.words + steps * panel_columns;
     const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
     do {
-      if constexpr (form == Form::pairs) {
-        add_pairs(chains, PackedLeft{left}, words);
-      } else {
-        add_outer_product<form>(chains, PackedLeft{left}, 0, words);
-      }
+      add_step<form>(chains, PackedLeft{left}, words);
       left += form == Form::pairs ? 2 : 1;
       right.words += panel_columns;
     } while (right.words != end);
@@ -218,59 +224,55 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
   }
 }
 
-/// With few rows a tile takes more columns, to keep enough independent FMAs in flight.
-template <Form form, int rows>
-void multiply_rows(const TileProduct& tile) {
-  // Each row also takes a register for its left operand, and widening takes two.
-  constexpr unsigned fitting = std::min(sum_registers, HWY_REGISTERS - rows - 2) / rows;
-  constexpr int vectors = std::clamp<int>(std::bit_floor(fitting), tile_vectors, 8);
-  std::int64_t column = 0;
-  for (; column + vectors * width <= tile.columns; column += vectors * width) {
-    multiply_tile<form, rows, vectors>(tile, column);
-  }
-  for (; column < tile.columns; column += tile_vectors * width) {
-    multiply_tile<form, rows, tile_vectors>(tile, column);
-  }
-}
-
-template <Form form, int rows>
-HWY_NOINLINE void multiply_rows(const TileProduct& tile, const IndexedRows& indexed) {
+template <Form form, int rows, int vectors>
+HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column,
+                                const IndexedRows& indexed) {
   constexpr std::int64_t size = form == Form::dot ? 2 : 4;
   const std::byte* starts[rows];
   std::copy_n(indexed.starts, rows, starts);
-  for (std::int64_t column = 0; column < tile.columns; column += tile_vectors * width) {
-    Panels right{tile.right.at(0, column), tile.right.stride};
-    const std::int32_t* offsets = indexed.offsets;
-    const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
-    const auto left = [&](int r, int i) HWY_ATTR {
-      float word;
-      std::memcpy(&word, starts[r] + offsets[i] * size, sizeof word);
-      return word;
-    };
-    for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
-      if (tile.prefetcher != nullptr) tile.prefetcher->advance();
-      Floats chains[rows][tile_vectors];
-      clear(chains);
-      const std::int64_t terms = std::min(contraction_block, tile.k - first);
-      const std::int32_t* const end = offsets + terms / 2 * 2;
-      for (; offsets != end; offsets += 2, right.words += panel_columns) {
-        if constexpr (form == Form::pairs) {
-          add_pairs(chains, left, words);
-        } else {
-          add_outer_product<form>(chains, left, 0, words);
-        }
-      }
-      if (form == Form::pairs && terms % 2 != 0) add_high_halves(chains, left, words);
-      add_block(tile, first, column, chains);
-    }
+  const std::int32_t* offsets = indexed.offsets;
+  const auto left = [&](int r, int i) HWY_ATTR {
+    float word;
+    std::memcpy(&word, starts[r] + offsets[i] * size, sizeof word);
+    return word;
+  };
+  Panels right{tile.right.at(0, column), tile.right.stride};
+  const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
+  for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+    if (tile.prefetcher != nullptr) tile.prefetcher->advance();
+    Floats chains[rows][vectors];
+    clear(chains);
+    const std::int64_t terms = std::min(contraction_block, tile.k - first);
+    const std::int32_t* const end = offsets + terms / 2 * 2;
+    for (; offsets != end; offsets += 2, right.words += panel_columns)
+      add_step<form>(chains, left, words);
+    if (form == Form::pairs && terms % 2 != 0) add_high_halves(chains, left, words);
+    add_block(tile, first, column, chains);
   }
+}
+
+/// With few rows a tile takes more columns, to keep enough independent FMAs in flight. Indexed rows
+/// are never few.
+template <Form form, int rows, class... Indexed>
+void multiply_rows(const TileProduct& tile, const Indexed&... left) {
+  // Each row also takes a register for its left operand, and widening takes two.
+  constexpr unsigned fitting = std::min(sum_registers, HWY_REGISTERS - rows - 2) / rows;
+  constexpr int widest = sizeof...(left) > 0 ? tile_vectors : 8;
+  constexpr int vectors = std::clamp<int>(std::bit_floor(fitting), tile_vectors, widest);
+  std::int64_t column = 0;
+  for (; column + vectors * width <= tile.columns; column += vectors * width)
+    multiply_tile<form, rows, vectors>(tile, column, left...);
+  for (; column + tile_vectors * width <= tile.columns; column += tile_vectors * width)
+    multiply_tile<form, rows, tile_vectors>(tile, column, left...);
+  if (column < tile.columns)
+    multiply_tile<form, rows, panel_columns / width>(tile, column, left...);
 }
 
 template <Form form, class... Indexed>
 void multiply(const TileProduct& tile, const Indexed&... left) {
   using Kernel = void (*)(const TileProduct&, const Indexed&...);
   static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
-    return std::array<Kernel, tile_rows>{multiply_rows<form, r + 1>...};
+    return std::array<Kernel, tile_rows>{multiply_rows<form, r + 1, Indexed...>...};
   }(std::make_integer_sequence<int, tile_rows>());
   by_rows[tile.rows - 1](tile, left...);
 }

@@ -86,7 +86,7 @@ struct TileProduct {
   const std::uint32_t* left;
   Panels right;
   int rows;
-  std::int64_t columns;  ///< A multiple of `column_multiple`.
+  std::int64_t columns;  ///< A multiple of `panel_columns`.
   std::int64_t k;
   float* sums;
   std::int64_t sums_stride;
