@@ -48,6 +48,25 @@ HWY_INLINE void write_row(T* x, std::int64_t length, const F& result) {
     store(result(i, length - i), d, x + i, length - i);
 }
 
+/// `write_row` for the exp of `term`. Its long chains overlap only if several start together.
+template <class T, class F>
+HWY_INLINE void write_exp(T* x, std::int64_t length, const F& term) {
+  const hn::ScalableTag<T> d;
+  constexpr std::int64_t width = lanes_of<decltype(d)>;
+  constexpr int together = 4;
+  std::int64_t i = 0;
+  for (; i + together * width <= length; i += together * width) {
+    Vector<T> values[together];
+    HWY_UNROLL(4)
+    for (int v = 0; v < together; ++v) values[v] = term(i + v * width, width);
+    HWY_UNROLL(4)
+    for (Vector<T>& value : values) value = exp_of(value);
+    HWY_UNROLL(4)
+    for (int v = 0; v < together; ++v) hn::StoreU(values[v], d, x + i + v * width);
+  }
+  for (; i < length; i += width) store(exp_of(term(i, length - i)), d, x + i, length - i);
+}
+
 template <class F>
 HWY_INLINE void write_row(Bf16Bits* x, std::int64_t length, const F& result) {
   store_rounded(x, length, result);
@@ -84,19 +103,24 @@ void softmax_row(Softmax::Form form, const Row<Stored> row,
     if (log_sum != nullptr) *log_sum = 0;
     return;
   }
-  const bool logarithmic = form == Softmax::Form::log;
-  const T sum = reduce_row<Op::add>(d, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-    const auto shifted = hn::Sub(terms(i, n), hn::Set(d, top));
-    const auto weight = exp_of(shifted);
-    store(logarithmic ? shifted : weight, d, row.work + i, n);
-    return weight;
-  });
+  const auto shifted = [&](std::int64_t i, std::int64_t n)
+                           HWY_ATTR { return hn::Sub(terms(i, n), hn::Set(d, top)); };
+  if (form == Softmax::Form::log) {
+    const auto weight = [&](std::int64_t i, std::int64_t n)
+                            HWY_ATTR { return exp_of(shifted(i, n)); };
+    const auto total = hn::Set(d, log_of(reduce_row<Op::add>(d, row.length, weight)));
+    return write_row(row.out, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+      return hn::Sub(shifted(i, n), total);
+    });
+  }
+  write_exp(row.work, row.length, shifted);
+  const auto kept = [&](std::int64_t i, std::int64_t n)
+                        HWY_ATTR { return load(d, row.work + i, n); };
+  const T sum = reduce_row<Op::add>(d, row.length, kept);
   if (log_sum != nullptr) *log_sum = top + log_of(sum);
-  const auto total = hn::Set(d, logarithmic ? log_of(sum) : 1 / sum);
-  write_row(row.out, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-    const auto v = load(d, row.work + i, n);
-    return logarithmic ? hn::Sub(v, total) : hn::Mul(v, total);
-  });
+  const auto scale = hn::Set(d, 1 / sum);
+  write_row(row.out, row.length,
+            [&](std::int64_t i, std::int64_t n) HWY_ATTR { return hn::Mul(kept(i, n), scale); });
 }
 
 template <class Stored>
