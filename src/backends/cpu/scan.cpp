@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
-#include <numeric>
 
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
@@ -15,14 +14,28 @@ namespace {
 
 using primitive::Scan;
 
+/// Each term waits for the one before, so several rows go side by side.
+template <int rows, class T, class Combine>
+void scan_together(T* x, std::int64_t length, Combine combine) {
+  T totals[rows];
+  for (int r = 0; r < rows; ++r) totals[r] = x[r * length];
+  for (std::int64_t i = 1; i < length; ++i) {
+    for (int r = 0; r < rows; ++r)
+      x[r * length + i] = totals[r] = combine(totals[r], x[r * length + i]);
+  }
+}
+
 template <class T, class Combine>
 void scan_rows_of(const Tensor& values, Combine combine) {
+  constexpr int together = 4;
   const std::int64_t length = values.shape(1);
-  parallel_for(values.shape(0), values.size() * 3.0, [&](std::int64_t row, std::int64_t end) {
-    for (; row < end; ++row) {
+  parallel_for(values.shape(0), values.size() * 2.0, [&](std::int64_t row, std::int64_t end) {
+    while (row < end) {
       T* x = values.data<T>() + row * length;
-      std::partial_sum(x, x + length, x, combine);
-      store_accumulators(x, nullptr, x, values.dtype(), length);
+      const int rows = row + together <= end ? together : 1;
+      rows > 1 ? scan_together<together>(x, length, combine) : scan_together<1>(x, length, combine);
+      store_accumulators(x, nullptr, x, values.dtype(), rows * length);
+      row += rows;
     }
   });
 }
