@@ -140,6 +140,23 @@ def test_convolution_is_the_product_of_its_windows_in_the_promised_order(seed):
     assert_same_bits(run(model, x=scrambled(rng, x))[0], np.concatenate(parts, 1))
 
 
+@pytest.mark.parametrize("channels", [3, 6, 256])
+@pytest.mark.parametrize("kind", ["plain", "tiny input", "tiny filter", "infinite"])
+def test_overlapping_windows_keep_every_bit(channels, kind):
+    """They are read from a padded copy, with spare channels after 256."""
+    rng = np.random.default_rng(channels)
+    x, w = normal(rng, 2, channels, 9, 10), normal(rng, 41, channels, 3, 3)
+    if kind == "infinite":
+        x[1, -1, 4, 4] = np.inf
+    x = to_bf16(np.ldexp(wide(x), -130 * (kind == "tiny input")))
+    w = to_bf16(np.ldexp(wide(w), -130 * (kind == "tiny filter")))
+    rows = windows(x, [3, 3], [1, 1], [1, 1], [1, 1, 1, 1]).reshape(180, -1)
+    expected = fma_chains(rows, np.moveaxis(w, 1, -1).reshape(41, -1).T)
+    assert_same_bits(
+        anybf16.conv2d(x, w, padding=1), np.moveaxis(expected.reshape(2, 9, 10, 41), -1, 1)
+    )
+
+
 @pytest.mark.parametrize("dtype", [BF16, np.float16, np.float32, np.float64])
 @pytest.mark.parametrize("groups", [1, 6])
 def test_conv2d_adds_its_bias_before_rounding(dtype, groups):

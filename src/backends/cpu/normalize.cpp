@@ -83,53 +83,80 @@ struct Row {
   Stored* out;
   std::int64_t length;
 
+  HWY_INLINE Row later(std::int64_t rows) const {
+    return {in + rows * length, work + rows * length, out + rows * length, length};
+  }
   HWY_INLINE Vector<T> term(std::int64_t i, std::int64_t available) const {
     return load_wide(hn::ScalableTag<T>(), in + i, available);
   }
 };
 
+/// The most rows that go through softmax's passes together.
+constexpr std::int64_t max_batch = 16;
+
+/// `count` rows that follow each other. Each pass ends in a long wait for its result, so it takes
+/// them all before the next starts.
 template <class Stored>
-void softmax_row(Softmax::Form form, const Row<Stored> row,
-                 AccumulatorOf<Stored>* log_sum = nullptr) {
+void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t count,
+                  AccumulatorOf<Stored>* log_sum = nullptr) {
   using T = AccumulatorOf<Stored>;
   const hn::ScalableTag<T> d;
-  const auto terms = [&](std::int64_t i, std::int64_t n) HWY_ATTR { return row.term(i, n); };
+  const std::int64_t length = first.length;
+  const auto terms_of = [&](std::int64_t r) {
+    return [row = first.later(r)](std::int64_t i, std::int64_t n)
+               HWY_ATTR { return row.term(i, n); };
+  };
   // A NaN is skipped here, and then spreads through the sum.
-  const T top = reduce_row<Op::fmax>(d, row.length, terms);
-  constexpr T masked = neutral<Op::fmax, T>;
-  if (form == Softmax::Form::zero_if_all_masked && top == masked &&
-      reduce_row<Op::add>(d, row.length, terms) == masked) {
-    std::fill_n(row.out, row.length, 0);
-    if (log_sum != nullptr) *log_sum = 0;
-    return;
-  }
-  const auto shifted = [&](std::int64_t i, std::int64_t n)
-                           HWY_ATTR { return hn::Sub(terms(i, n), hn::Set(d, top)); };
-  if (form == Softmax::Form::log) {
-    const auto weight = [&](std::int64_t i, std::int64_t n)
-                            HWY_ATTR { return exp_of(shifted(i, n)); };
-    const auto total = hn::Set(d, log_of(reduce_row<Op::add>(d, row.length, weight)));
-    return write_row(row.out, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-      return hn::Sub(shifted(i, n), total);
+  T tops[max_batch];
+  for (std::int64_t r = 0; r < count; ++r) tops[r] = reduce_row<Op::fmax>(d, length, terms_of(r));
+  const auto shifted_of = [&](std::int64_t r) {
+    return [d, terms = terms_of(r), top = tops[r]](std::int64_t i, std::int64_t n)
+               HWY_ATTR { return hn::Sub(terms(i, n), hn::Set(d, top)); };
+  };
+
+  for (std::int64_t r = 0; r < count && form == Softmax::Form::log; ++r) {
+    const auto shifted = shifted_of(r);
+    const T total = log_of(reduce_row<Op::add>(
+        d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR { return exp_of(shifted(i, n)); }));
+    write_row(first.later(r).out, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+      return hn::Sub(shifted(i, n), hn::Set(d, total));
     });
   }
-  write_exp(row.work, row.length, shifted);
-  const auto kept = [&](std::int64_t i, std::int64_t n)
-                        HWY_ATTR { return load(d, row.work + i, n); };
-  const T sum = reduce_row<Op::add>(d, row.length, kept);
-  if (log_sum != nullptr) *log_sum = top + log_of(sum);
-  const auto scale = hn::Set(d, 1 / sum);
-  write_row(row.out, row.length,
-            [&](std::int64_t i, std::int64_t n) HWY_ATTR { return hn::Mul(kept(i, n), scale); });
+  if (form == Softmax::Form::log) return;
+
+  constexpr T masked = neutral<Op::fmax, T>;
+  bool empty[max_batch];
+  for (std::int64_t r = 0; r < count; ++r) {
+    empty[r] = form == Softmax::Form::zero_if_all_masked && tops[r] == masked &&
+               reduce_row<Op::add>(d, length, terms_of(r)) == masked;
+    write_exp(first.later(r).work, length, shifted_of(r));
+  }
+  const auto weights_of = [&](std::int64_t r) {
+    return [d, work = first.later(r).work](std::int64_t i, std::int64_t n)
+               HWY_ATTR { return load(d, work + i, n); };
+  };
+  T scales[max_batch];
+  for (std::int64_t r = 0; r < count; ++r) {
+    const T sum = reduce_row<Op::add>(d, length, weights_of(r));
+    if (log_sum != nullptr) log_sum[r] = empty[r] ? 0 : tops[r] + log_of(sum);
+    scales[r] = 1 / sum;
+  }
+  for (std::int64_t r = 0; r < count; ++r) {
+    write_row(first.later(r).out, length,
+              [d, weights = weights_of(r), scale = scales[r]](std::int64_t i, std::int64_t n)
+                  HWY_ATTR { return hn::Mul(weights(i, n), hn::Set(d, scale)); });
+    if (empty[r]) std::fill_n(first.later(r).out, length, 0);
+  }
 }
 
 template <class Stored>
-void process_row(const Softmax& work, const Row<Stored>& row, std::int64_t) {
-  softmax_row(work.form, row);
+void process_batch(const Softmax& work, const Row<Stored>& first, std::int64_t count,
+                   std::int64_t) {
+  softmax_rows(work.form, first, count);
 }
 
 template <class Stored>
-void process_row(const Norm& work, const Row<Stored> row, std::int64_t index) {
+void norm_row(const Norm& work, const Row<Stored> row, std::int64_t index) {
   using T = AccumulatorOf<Stored>;
   const hn::ScalableTag<T> d;
   const std::int64_t length = row.length;
@@ -153,33 +180,34 @@ void process_row(const Norm& work, const Row<Stored> row, std::int64_t index) {
   });
 }
 
-/// Other types than bf16 are widened a few rows at a time, so that short rows share the calls.
+template <class Stored>
+void process_batch(const Norm& work, const Row<Stored>& first, std::int64_t count,
+                   std::int64_t index) {
+  for (std::int64_t r = 0; r < count; ++r) norm_row(work, first.later(r), index + r);
+}
+
+/// Short rows go in batches. Other types than bf16 are widened first.
 template <class Stored, class Work>
 void process_rows(const Work& work, double cycles_per_element) {
   using T = AccumulatorOf<Stored>;
   const Tensor& in = work.in;
+  const Tensor& out = work.out;
   const std::int64_t length = in.shape(-1);
-  const std::int64_t batch = ceil_div(1024, length);
+  const std::int64_t batch = std::min(ceil_div(2048, length), max_batch);
   const auto body = [&](std::int64_t first, std::int64_t end) {
     const Scratch scratch{batch * length * std::int64_t{sizeof(T)}};
     T* x = scratch.region<T>(0);
-    if constexpr (std::is_same_v<Stored, Bf16Bits>) {
-      for (std::int64_t i = first; i < end; ++i)
-        process_row(work,
-                    Row<Stored>{in.data<Stored>() + i * length, x,
-                                work.out.template data<Stored>() + i * length, length},
-                    i);
-    } else {
-      for (; first < end; first += batch) {
-        const std::int64_t rows = std::min(batch, end - first);
-        const std::int64_t offset = first * length;
+    for (; first < end; first += batch) {
+      const std::int64_t rows = std::min(batch, end - first);
+      const std::int64_t offset = first * length;
+      if constexpr (std::is_same_v<Stored, Bf16Bits>) {
+        const Row<Stored> row{in.data<Stored>() + offset, x, out.data<Stored>() + offset, length};
+        process_batch(work, row, rows, first);
+      } else {
         load_accumulators(in.data() + offset * size_of(in.dtype()), in.dtype(), x, rows * length);
-        for (std::int64_t i = 0; i < rows; ++i) {
-          T* row = x + i * length;
-          process_row(work, Row<T>{row, row, row, length}, first + i);
-        }
-        store_accumulators(x, nullptr, work.out.data() + offset * size_of(work.out.dtype()),
-                           work.out.dtype(), rows * length);
+        process_batch(work, Row<T>{x, x, x, length}, rows, first);
+        store_accumulators(x, nullptr, out.data() + offset * size_of(out.dtype()), out.dtype(),
+                           rows * length);
       }
     }
   };
@@ -209,8 +237,8 @@ void weigh_row(const ScoreRow& row) {
     return hn::IfThenElse(hn::RebindMask(d, hn::Eq(flags, hn::Zero(du))),
                           hn::Set(d, neutral<Op::fmax, float>), score);
   });
-  softmax_row(Softmax::Form::zero_if_all_masked,
-              Row<float>{row.scores, row.scores, row.scores, row.length}, row.log_sum);
+  softmax_rows(Softmax::Form::zero_if_all_masked,
+               Row<float>{row.scores, row.scores, row.scores, row.length}, 1, row.log_sum);
 }
 
 void softmax(const Softmax& work) { process(work, 1, 20); }
