@@ -29,18 +29,18 @@ void compare(std::int64_t size) {
            best_seconds(ours, 0.01), best_seconds(theirs, 0.01));
   };
 #define UNARY(name, theirs, x) \
-  both("Eigen", #name, [&] { name(x, out); }, [&] { result = array_of(x).theirs(); });
-#define SAME(name, x) UNARY(name, name, x)
+  both("Eigen", #name, [&] { name(x, out); }, [&] { result = array_of(x).theirs(); })
+#define SAME(name, x) UNARY(name, name, x);
   // clang-format off
   SAME(exp, any) SAME(exp2, any) SAME(expm1, any) SAME(log, positive) SAME(log2, positive)
   SAME(log10, positive) SAME(log1p, positive) SAME(sin, any) SAME(cos, any) SAME(tan, any)
   SAME(asin, unit) SAME(acos, unit) SAME(atan, any) SAME(sinh, any) SAME(cosh, any) SAME(tanh, any)
   SAME(asinh, any) SAME(acosh, large) SAME(atanh, unit) SAME(erf, any) SAME(erfc, any)
-  UNARY(sigmoid, logistic, any)
+  UNARY(sigmoid, logistic, any);
   // clang-format on
 #undef SAME
 #undef UNARY
-                  const Array x = array_of(any);
+  const Array x = array_of(any);
   const Array y = array_of(other);
   both(
       "Eigen", "pow", [&] { pow(positive, other, out); },

@@ -1,6 +1,7 @@
 # Checks of the lane code and the headers that are too heavy for CI. Each builds test devices (see
 # tests/lanes/devices/serve.hpp) with a compiler from an environment of its own, and has this
-# machine's conformance test compare them with MPFR.
+# machine's conformance test compare them with MPFR. For AArch64, the results of the CPU's kernels are
+# also compared with this machine's.
 
 CONFORMANCE := build/release/tests/lanes/lanes_conformance
 PORTABLE := build/portability
@@ -15,6 +16,7 @@ IN_SYCL_ENV := "$(CONDA)" run -p $(SYCL_ENV)
 AARCH64_ENV := $(CURDIR)/.conda-aarch64
 AARCH64_CXX := $(AARCH64_ENV)/bin/aarch64-conda-linux-gnu-g++
 AARCH64_DEVICES := aarch64_header aarch64_flushing aarch64_highway
+QEMU := $(POCL_ENV)/bin/qemu-execve-aarch64
 
 .PHONY: test-sycl test-aarch64
 
@@ -30,12 +32,13 @@ $(PORTABLE)/sycl: $(DEVICES)/sycl_device.cpp $(DEVICE_HEADERS) | $(SYCL_CXX) $(P
 	$(IN_SYCL_ENV) icpx -fsycl -fp-model=precise $(DEVICE_FLAGS) -Wl,-rpath,$(SYCL_ENV)/lib $< -o $@
 
 # `max` has Arm's bf16 instructions and `neoverse-n1` lacks them.
-test-aarch64: build $(addprefix $(PORTABLE)/,$(AARCH64_DEVICES))
-	@command -v qemu-aarch64 >/dev/null || { echo "test-aarch64 needs qemu-aarch64, from your system's qemu-user package"; exit 2; }
+test-aarch64: build $(POCL_READY) $(addprefix $(PORTABLE)/,$(AARCH64_DEVICES) aarch64_digests)
+	build/release/tests/digests > $(PORTABLE)/digests.txt
+	$(QEMU) -cpu neoverse-n1 $(PORTABLE)/aarch64_digests | diff $(PORTABLE)/digests.txt -
 	$(CONFORMANCE) $(foreach cpu,max neoverse-n1, \
-	  "qemu-aarch64 -cpu $(cpu) $(PORTABLE)/aarch64_header" \
-	  "qemu-aarch64 -cpu $(cpu) $(PORTABLE)/aarch64_flushing" \
-	  "qemu-aarch64 -cpu $(cpu) $(PORTABLE)/aarch64_highway NEON_WITHOUT_AES")
+	  "$(QEMU) -cpu $(cpu) $(PORTABLE)/aarch64_header" \
+	  "$(QEMU) -cpu $(cpu) $(PORTABLE)/aarch64_flushing" \
+	  "$(QEMU) -cpu $(cpu) $(PORTABLE)/aarch64_highway NEON_WITHOUT_AES")
 
 $(AARCH64_CXX):
 	"$(CONDA)" create -y -p $(AARCH64_ENV) --override-channels -c conda-forge gxx_linux-aarch64
@@ -50,6 +53,19 @@ $(PORTABLE)/aarch64_highway: DEVICE_FLAGS += -ffp-contract=off -DHWY_COMPILE_ONL
 
 $(addprefix $(PORTABLE)/,$(AARCH64_DEVICES)): $(DEVICE_HEADERS) | build $(AARCH64_CXX) $(PORTABLE)
 	$(AARCH64_CXX) -static $(DEVICE_FLAGS) $(filter %.cpp,$^) -o $@
+
+# The array functions and the CPU's kernels. They need no library that is not all headers.
+AARCH64_OBJECTS := $(patsubst %.cpp,$(PORTABLE)/%.o,$(wildcard src/core/*.cpp src/backends/cpu/*.cpp src/ops/*.cpp) \
+  $(addprefix tests/backends/,cpu_alone.cpp digests.cpp works.cpp))
+-include $(AARCH64_OBJECTS:.o=.d)
+
+$(PORTABLE)/%.o: %.cpp | $(AARCH64_CXX)
+	mkdir -p $(@D)
+	$(AARCH64_CXX) $(DEVICE_FLAGS) -MMD -MP -ffp-contract=off -DFMT_HEADER_ONLY -DHWY_COMPILE_ONLY_STATIC \
+	  -Isrc -idirafter $(ENV)/include -c $< -o $@
+
+$(PORTABLE)/aarch64_digests: $(AARCH64_OBJECTS)
+	$(AARCH64_CXX) -static $^ -o $@
 
 $(PORTABLE):
 	mkdir -p $@

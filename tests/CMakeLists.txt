@@ -5,7 +5,15 @@ add_executable(runtime_test
 target_compile_definitions(runtime_test PRIVATE ANYBF16_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 gtest_discover_tests(runtime_test DISCOVERY_MODE PRE_TEST)
 
-add_executable(device_test backends/aspects_test.cpp backends/primitives_test.cpp backends/works.cpp)
+add_library(works OBJECT backends/works.cpp)
+target_link_libraries(works PUBLIC anybf16_internals)
+target_compile_options(works PRIVATE -O1)
+
+add_executable(digests backends/digests.cpp)
+target_link_libraries(digests PRIVATE works)
+
+add_executable(device_test backends/aspects_test.cpp backends/primitives_test.cpp)
+target_link_libraries(device_test PRIVATE works)
 target_include_directories(device_test PRIVATE $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 
 foreach(test runtime_test device_test)

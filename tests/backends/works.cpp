@@ -2,6 +2,7 @@
 
 #include "anybf16/array.hpp"
 #include "core/element.hpp"
+#include "ops/attention.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
@@ -93,11 +94,21 @@ void add_bf16_only(std::vector<Work>& works) {
   works.push_back({"parts and rounding modes", [=] {
                      return ops::map(formula, sample(DType::bf16, {512}), sample(DType::bf16, {}));
                    }});
-  works.push_back({"packed matmul", [] {
-                     return ops::matmul(sample(DType::bf16, {9, 300}),
-                                        ops::pack_matrix(sample(DType::bf16, {300, 64})),
-                                        DType::f32);
-                   }});
+  // The wider matrix is coded in 12 bits.
+  for (const auto& [m, n] : {std::pair{9, 64}, {1, 250}, {30, 250}}) {
+    works.push_back({"packed matmul", [=] {
+                       return ops::matmul(sample(DType::bf16, {m, 301}),
+                                          ops::pack_matrix(sample(DType::bf16, {301, n})),
+                                          DType::f32);
+                     }});
+  }
+  works.push_back(
+      {"attention", [] {
+         const Tensor keys = sample(DType::bf16, {1, 2, 270, 24});
+         ops::AttentionOptions options;
+         options.causal_offset = 250;
+         return ops::attention(sample(DType::bf16, {1, 4, 20, 24}), keys, keys, options).values;
+       }});
 }
 
 void add_language_model_works(DType t, std::vector<Work>& works) {

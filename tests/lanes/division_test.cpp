@@ -1,5 +1,5 @@
 // The corrections for a device that divides inexactly, on an imitation of the worst that OpenCL
-// allows: the processors and runtimes at hand all happen to round correctly.
+// allows: the processors and runtimes under test all happen to round correctly.
 
 #include <gtest/gtest.h>
 

@@ -42,7 +42,7 @@ auto settings(const std::vector<int>& lengths) {
 INSTANTIATE_TEST_SUITE_P(Usual, Spirv, settings({scalar, 1, 3, 4, 5, 32}), name_of_setting);
 INSTANTIATE_TEST_SUITE_P(Exhaustive, Spirv, settings({2, 7, 8, 16, 17}), name_of_setting);
 
-// The translator is at hand only for LLVM 19, which cannot parse the newer optimisation hints.
+// The translator is packaged only for LLVM 19, which cannot parse the newer optimisation hints.
 TEST(KhronosTranslator, AcceptsTheLegalizedIr) {
   for (const int length : {scalar, 4}) {
     const Workspace workspace;

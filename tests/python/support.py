@@ -91,8 +91,15 @@ def parse(graph, opset=23, **constants):
     return model
 
 
-def session(model, **options):
-    return anybf16.InferenceSession(model.SerializeToString(), DEVICE, reproducible=True, **options)
+def session(model, device=DEVICE, reproducible=True, **options):
+    """Of a model or its path."""
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return anybf16.InferenceSession(source, device, reproducible=reproducible, **options)
+
+
+def named_outputs(model, feeds):
+    names = [info.name for info in model.get_outputs()]
+    return dict(zip(names, model.run(None, feeds), strict=True))
 
 
 def run(model, **feeds):
@@ -107,6 +114,30 @@ def read_tensors(folder, kind):
     count = len(list(Path(folder).glob(f"{kind}_*.pb")))
     protos = (onnx.load_tensor(f"{folder}/{kind}_{i}.pb") for i in range(count))
     return {p.name or str(i): numpy_helper.to_array(p) for i, p in enumerate(protos)}
+
+
+def assert_passes(data, outputs):
+    """Each output's error is at most twice that of PyTorch in bf16, or under 4e-3."""
+    torch = json.loads((data.parent / "reference.json").read_text())["torch_bf16_relative_l2"]
+    expected = read_tensors(data, "output")
+    assert outputs.keys() == expected.keys()
+    for name, want in expected.items():
+        assert outputs[name].shape == want.shape
+        assert relative_error(outputs[name], want) <= max(2 * torch[data.name][name], 4e-3), name
+
+
+def output_of(*command, folder=ROOT, **environment):
+    """Of a command that must succeed."""
+    result = subprocess.run(
+        command, cwd=folder, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def assert_tests_pass(files, **environment):
+    paths = [Path(__file__).with_name(name) for name in files]
+    output_of(sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider", *paths, **environment)
 
 
 def tool(*arguments, **environment):

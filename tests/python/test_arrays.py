@@ -157,9 +157,10 @@ def test_min_and_max_order_the_zeros_and_pass_nan_on(length, order):
 
 def test_stochastic_rounding_follows_the_seed_and_position_alone():
     x = np.full((300, 1000), 1 + 2**-9, np.float32)
+    threads = anybf16.get_num_threads()
     anybf16.set_num_threads(1)
     first = anybf16.cast(x, BF16, "stochastic", seed=7)
-    anybf16.set_num_threads(2)
+    anybf16.set_num_threads(threads)
     assert_same_bits(anybf16.cast(np.asfortranarray(x), BF16, "stochastic", seed=7), first)
     assert_same_bits(anybf16.cast(x.ravel()[:777], BF16, "stochastic", seed=7), first.ravel()[:777])
     constant = np.broadcast_to(x[0, 0], x.shape)
@@ -190,7 +191,6 @@ def test_unaligned_and_byte_swapped_arrays_are_read():
         assert_same_bits(anybf16.cast(x, BF16), to_bf16(values))
 
 
-@pytest.mark.skipif(DEVICE != "cpu", reason="another device's result arrives all at once")
 def samples_during_calls():
     """On a busy machine this thread may get no turn during one call, so there are many."""
     for _ in range(100):
@@ -204,6 +204,7 @@ def samples_during_calls():
         yield from seen
 
 
+@pytest.mark.skipif(DEVICE != "cpu", reason="another device's result arrives all at once")
 def test_other_threads_run_during_a_call():
     seen = samples_during_calls()
     # Only without the GIL can this thread see a result that is partly written.

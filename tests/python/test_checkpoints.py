@@ -7,7 +7,7 @@ import sys
 import anybf16
 import numpy as np
 import pytest
-from support import BF16, DEVICE, ROOT, assert_same_bits, relative_error
+from support import BF16, DEVICE, ROOT, assert_same_bits, relative_error, session
 
 torch = pytest.importorskip("torch")
 tf = pytest.importorskip("transformers")
@@ -18,10 +18,6 @@ from anybf16.generate import export, files, quantize, text  # noqa: E402
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROSE = (ROOT / "LICENSE").read_text()
 torch.set_grad_enabled(False)
-
-
-def load(path):
-    return anybf16.InferenceSession(path, DEVICE, reproducible=True)
 
 
 def compare(name, ours, model, run):
@@ -35,9 +31,9 @@ def compare(name, ours, model, run):
 
 
 def check_language_model(name, model, path, tokens):
-    session = load(path)
-    logits = anybf16.Decoder(session).feed(tokens, all_logits=True)
-    decoder = anybf16.Decoder(session)
+    loaded = session(path)
+    logits = anybf16.Decoder(loaded).feed(tokens, all_logits=True)
+    decoder = anybf16.Decoder(loaded)
     assert_same_bits(np.concatenate([decoder.feed([token]) for token in tokens]), logits)
     return compare(name, logits, model, lambda m, _: m(torch.tensor([tokens])).logits[0])
 
@@ -53,7 +49,7 @@ def dequantized(weight):
 
 def check_int4(name, model, path, tokens, reference, their_error):
     """Against `model` in f32 with the same quantised weights, which changes it."""
-    logits = anybf16.Decoder(load(path)).feed(tokens, all_logits=True)
+    logits = anybf16.Decoder(session(path)).feed(tokens, all_logits=True)
     for module in model.float().modules():
         if isinstance(module, torch.nn.Linear):
             module.weight = torch.nn.Parameter(dequantized(module.weight.data))
@@ -169,7 +165,7 @@ def test_encoders(recipe):
     network, inputs, output = recipe()
     model = make_models.Encoder(network.bfloat16(), list(inputs), [output], random=False).eval()
     proto = make_models.trace(model, tuple(inputs.values()), None)
-    (ours,) = load(proto.SerializeToString()).run(None, inputs)
+    (ours,) = session(proto.SerializeToString()).run(None, inputs)
     assert ours.dtype == torch.bfloat16
 
     def run(model, dtype):

@@ -1,8 +1,6 @@
 """Conversion to f32 and f16. ONNX Runtime's CPU path computes f16 in f32, which hides overflow, so
 the results are also run by anybf16, which rounds at each node."""
 
-import json
-
 import anybf16
 import numpy as np
 import onnxruntime
@@ -12,6 +10,8 @@ from support import (
     DATA_SETS,
     MODELS,
     ROOT,
+    assert_passes,
+    named_outputs,
     normal,
     parse,
     read_tensors,
@@ -56,8 +56,7 @@ def outputs_of(path, feeds):
     for model in (onnxruntime.InferenceSession(path), anybf16.InferenceSession(path)):
         floats = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
         types = {info.name: floats.get(info.type) for info in model.get_inputs()}
-        results = model.run(None, {k: np.asarray(v, types[k]) for k, v in feeds.items()})
-        yield {info.name: x for info, x in zip(model.get_outputs(), results, strict=True)}
+        yield named_outputs(model, {k: np.asarray(v, types[k]) for k, v in feeds.items()})
 
 
 def converted(model, tmp_path, to, calibrate=()):
@@ -73,13 +72,10 @@ def assert_gives(tmp_path, feeds, **expected):
             np.testing.assert_allclose(wide(outputs[name]), want, rtol=0.01, atol=1e-30)
 
 
-def assert_passes(path, folder):
-    tolerances = json.loads((folder / "reference.json").read_text())["torch_bf16_relative_l2"]
+def assert_runs_right(path, folder):
     for data in folder.glob("test_data_set_*"):
         for outputs in outputs_of(path, read_tensors(data, "input")):
-            for name, want in read_tensors(data, "output").items():
-                limit = max(2 * tolerances[data.name][name], 4e-3)
-                assert relative_error(outputs[name], want) <= limit, name
+            assert_passes(data, outputs)
 
 
 @MODES
@@ -88,7 +84,7 @@ def test_models_stay_within_their_tolerance(folder, to, calibrated, tmp_path):
     calibration = [folder / "test_data_set_0"] if calibrated else []
     report = anybf16.convert(folder / "model.onnx", tmp_path / "out.onnx", to, calibration)
     model = checked(tmp_path / "out.onnx")
-    assert_passes(tmp_path / "out.onnx", folder)
+    assert_runs_right(tmp_path / "out.onnx", folder)
     if calibrated:
         sizes = {TensorProto.FLOAT16: 0, TensorProto.FLOAT: 0}
         for tensor in model.graph.initializer:
@@ -133,7 +129,7 @@ def test_a_llama_with_scaled_projections_stays_right(power, calibrated, tmp_path
         scaled += 1
     assert scaled > 0
     converted(model, tmp_path, "f16", [MODELS / "llama/test_data_set_0"] if calibrated else [])
-    assert_passes(tmp_path / "out.onnx", MODELS / "llama")
+    assert_runs_right(tmp_path / "out.onnx", MODELS / "llama")
 
 
 @MODES

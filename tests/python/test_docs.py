@@ -1,12 +1,11 @@
 """The manual's examples run, and its table of operators is current."""
 
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT, TOOL
+from support import ROOT, TOOL, output_of
 
 PREFIX = Path(sys.prefix)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -19,12 +18,6 @@ def examples(language, pattern=""):
         for code in re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
         if re.search(pattern, code)
     ]
-
-
-def output_of(*command):
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.mark.parametrize("code", examples("python", "^(?!import torch)"))

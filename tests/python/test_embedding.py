@@ -138,7 +138,7 @@ def test_the_workers_sleep_when_there_is_no_work():
     assert switches() == before
 
 
-def test_the_callers_rounding_mode_and_flags_neither_matter_nor_change(tmp_path):
+def test_the_callers_rounding_mode_and_flags_neither_matter_nor_change():
     libm = ctypes.CDLL(ctypes.util.find_library("m"))
     upward = 0x800 if os.uname().machine == "x86_64" else 0x400000
     feeds = read_tensors(MODELS / "llama/test_data_set_0", "input")

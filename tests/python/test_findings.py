@@ -1,4 +1,4 @@
-"""Malformed files that once got past the checks. Each must be refused by its cause."""
+"""The kinds of malformed file that the fuzzers find. Each must be refused by its cause."""
 
 import json
 

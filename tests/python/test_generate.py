@@ -21,10 +21,6 @@ QWEN = ROOT / "tests/models/qwen35_decode/model.onnx"
 TOKENS = np.random.default_rng(0).integers(256, size=300).tolist()
 
 
-def load(path, **options):
-    return anybf16.InferenceSession(path, DEVICE, reproducible=True, **options)
-
-
 def plain_run(model, tokens, past=0, caches=None):
     """One run with every input spelled out: the logits and the new caches."""
     feeds = {
@@ -49,7 +45,7 @@ def greedy(model, prompt, count):
 
 @pytest.mark.parametrize("optimize", [True, False])
 def test_any_division_of_a_text_gives_the_same_bits(optimize):
-    model = load(LLAMA, optimize=optimize)
+    model = session(LLAMA, optimize=optimize)
     expected, _ = plain_run(model, TOKENS)
     assert_same_bits(anybf16.Decoder(model).feed(TOKENS, all_logits=True), expected)
     assert_same_bits(anybf16.Decoder(model).feed(TOKENS), expected[-1:])
@@ -65,7 +61,7 @@ def test_any_division_of_a_text_gives_the_same_bits(optimize):
     ["{past_key_values}.{layer}.{kind}_state", "{past}_{kind}.{layer}", "{past}.{layer}.{kind}"],
 )
 def test_hybrid_model_under_each_spelling(spelling):
-    original, caches, expected = load(QWEN), None, []
+    original, caches, expected = session(QWEN), None, []
     for past, token in enumerate(TOKENS[:6]):
         logits, caches = plain_run(original, [token], past, caches)
         expected.append(logits)
@@ -125,7 +121,7 @@ def test_group_query_attention_with_lengths_from_the_mask():
 
 
 def test_greedy_text_streams_stops_and_continues():
-    model = load(LLAMA)
+    model = session(LLAMA)
     expected = greedy(model, TOKENS[:5], 12)
     decoder, seen = anybf16.Decoder(model), []
     assert decoder.generate(TOKENS[:5], max_tokens=8, on_token=seen.append) == seen == expected[:8]
@@ -168,7 +164,7 @@ def test_the_seed_decides_the_draws():
 
 
 def test_errors_name_their_cause():
-    decoder = anybf16.Decoder(load(LLAMA))
+    decoder = anybf16.Decoder(session(LLAMA))
     for work, message in [
         (lambda: decoder.feed([]), "no tokens"),
         (lambda: decoder.feed([-1]), "token -1 is negative"),
@@ -176,7 +172,7 @@ def test_errors_name_their_cause():
         (lambda: decoder.generate([1], top_p=0), "top_p"),
         (lambda: decoder.generate([1], max_tokens=0), "max_tokens"),
         (lambda: fixed_logits([0, np.nan]).generate([0]), "token 1 the logit nan"),
-        (lambda: anybf16.Decoder(load(LLAMA.parents[1] / "bert/model.onnx")), '"logits"'),
+        (lambda: anybf16.Decoder(session(LLAMA.parents[1] / "bert/model.onnx")), '"logits"'),
     ]:
         with pytest.raises(anybf16.Error, match=message):
             work()
@@ -207,7 +203,7 @@ def test_int4_keeps_weights_that_have_sixteen_levels(tmp_path, transposed):
     quantize(tmp_path / "in.onnx", tmp_path / "out.onnx")
     (node,) = onnx.load(tmp_path / "out.onnx").graph.node
     assert node.op_type == "MatMulNBits"
-    (y,) = load(tmp_path / "out.onnx").run(None, {"x": np.eye(96, dtype=BF16)})
+    (y,) = session(tmp_path / "out.onnx").run(None, {"x": np.eye(96, dtype=BF16)})
     np.testing.assert_array_equal(wide(y), wide(weights.T))
 
 
@@ -248,7 +244,7 @@ def command(folder, *arguments):
 
 
 def test_command_applies_the_template_and_the_stop_token(folder):
-    expected = greedy(load(LLAMA), [1, 9, 2, 40, 41, 2, 3], 8)
+    expected = greedy(session(LLAMA), [1, 9, 2, 40, 41, 2, 3], 8)
     (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [expected[-1]]}))
     result = command(folder, "w40 w41", "--system", "w9")
     assert result.stdout.split() == [f"w{n}" for n in expected[: expected.index(expected[-1])]]
@@ -265,7 +261,7 @@ def test_command_quantises_once(folder):
     assert "Kept in" in first.stderr
     assert "Kept in" not in second.stderr
     (kept,) = (folder.parent / "cache/models").iterdir()
-    narrow, full = (plain_run(load(f), TOKENS[:20])[0] for f in (kept / "model.onnx", LLAMA))
+    narrow, full = (plain_run(session(f), TOKENS[:20])[0] for f in (kept / "model.onnx", LLAMA))
     assert 0 < relative_error(narrow, full) < 0.3
 
 

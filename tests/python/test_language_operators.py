@@ -15,6 +15,11 @@ from onnx import helper, numpy_helper
 rng = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def reseed():
+    rng.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def f32(*shape):
     """Values that bf16 holds exactly."""
     return normal(rng, *shape).astype(np.float32)

@@ -1,6 +1,6 @@
 """Model files, good and bad, and the checks on what is fed to them."""
 
-import resource
+from pathlib import Path
 
 import anybf16
 import numpy as np
@@ -210,6 +210,10 @@ def test_the_back_end_runs_single_nodes():
     assert not anybf16.backend.supports_device("TPU")
 
 
+def peak_kilobytes():
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+
+
 def test_external_data_over_4_gb_is_mapped(tmp_path):
     rows, size = 2**21 + 1, 1024
     last_row = np.arange(size).astype(BF16)
@@ -230,11 +234,12 @@ def test_external_data_over_4_gb_is_mapped(tmp_path):
         tensor.external_data.add(key="length", value=str(dims[0] * dims[1] * 2))
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
 
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from the present size.
+    before = peak_kilobytes()
     found, product = anybf16.InferenceSession(tmp_path / "model.onnx").run(
         None, {"i": np.array([0, rows - 1])}
     )
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 2**19  # KiB.
+    assert peak_kilobytes() - before < 2**19
     assert_same_bits(found, np.stack([np.zeros_like(last_row), last_row]))
     assert_rounded_once(product, wide(found) @ wide(np.tile(last_row, 2)).reshape(size, 2))
 

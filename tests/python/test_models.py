@@ -1,43 +1,30 @@
 """Exported models, with real architectures and random weights, against their f64 references."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
-import anybf16
 import pytest
 from support import (
     DATA_SETS,
     DEVICE,
     MODELS,
+    assert_passes,
     assert_same_bits,
     cpu_settings,
+    named_outputs,
     read_tensors,
-    relative_error,
+    session,
     tool,
 )
 
 pytestmark = pytest.mark.parametrize("data", DATA_SETS, ids=lambda p: str(p.relative_to(MODELS)))
 
 
-def load(data, device=DEVICE, reproducible=True, **options):
-    path = data.parent / "model.onnx"
-    return anybf16.InferenceSession(path, device, reproducible=reproducible, **options)
+def load(data, **options):
+    return session(data.parent / "model.onnx", **options)
 
 
 def run(data, **options):
-    model = load(data, **options)
-    outputs = model.run(None, read_tensors(data, "input"))
-    return {info.name: x for info, x in zip(model.get_outputs(), outputs, strict=True)}
-
-
-def assert_passes(data, outputs):
-    """Each output's error is at most twice that of PyTorch in bf16, or under 4e-3."""
-    torch = json.loads((data.parent / "reference.json").read_text())["torch_bf16_relative_l2"]
-    expected = read_tensors(data, "output")
-    assert outputs.keys() == expected.keys()
-    for name, want in expected.items():
-        assert outputs[name].shape == want.shape
-        assert relative_error(outputs[name], want) <= max(2 * torch[data.name][name], 4e-3), name
+    return named_outputs(load(data, **options), read_tensors(data, "input"))
 
 
 def assert_same_outputs(actual, expected):

@@ -2,9 +2,6 @@
 suite on them too."""
 
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import anybf16
 import numpy as np
@@ -14,6 +11,7 @@ from support import (
     MODELS,
     ROOT,
     assert_same_bits,
+    assert_tests_pass,
     normal,
     parse,
     read_tensors,
@@ -31,18 +29,9 @@ RUNTIMES = {
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_every_model_passes_with_the_bits_of_the_cpu(runtime):
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-x",
-        "-p",
-        "no:cacheprovider",
-        Path(__file__).with_name("test_models.py"),
-    ]
-    setting = {"OCL_ICD_VENDORS": str(RUNTIMES[runtime]), "ANYBF16_TEST_DEVICE": "opencl:0"}
-    result = subprocess.run(command, env=os.environ | setting, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    assert_tests_pass(
+        ["test_models.py"], OCL_ICD_VENDORS=str(RUNTIMES[runtime]), ANYBF16_TEST_DEVICE="opencl:0"
+    )
 
 
 def test_a_device_that_flushes_subnormals_still_rounds_correctly():

@@ -1,12 +1,12 @@
 """Each kind of package runs a model, away from the checkout."""
 
-import os
-import subprocess
+import functools
 import sys
 import tarfile
 from pathlib import Path
 
 import pytest
+import support
 from support import MODELS, ROOT
 
 PREFIX = Path(sys.base_prefix)
@@ -23,11 +23,8 @@ except anybf16.Error:
 """
 
 
-def output_of(*command, folder, **settings):
-    environment = os.environ | {"PATH": "/usr/bin:/bin"} | settings
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
+# The environment is not active.
+output_of = functools.partial(support.output_of, PATH="/usr/bin:/bin")
 
 
 def installed(package, folder, **settings):

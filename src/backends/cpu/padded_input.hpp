@@ -16,6 +16,8 @@ class PaddedInput {
   static bool suits(const primitive::Conv& work, bool pairs);
 
   PaddedInput(const primitive::Conv& work, bool pairs);
+  PaddedInput(const PaddedInput&) = delete;
+  PaddedInput& operator=(const PaddedInput&) = delete;
 
   /// Does `tile` with those windows of `group` as its left rows, unless the dot product would not
   /// be exact.

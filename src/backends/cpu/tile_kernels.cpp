@@ -252,7 +252,7 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column,
 }
 
 /// With few rows a tile takes more columns, to keep enough independent FMAs in flight. Indexed rows
-/// are never few.
+/// are seldom few.
 template <Form form, int rows, class... Indexed>
 void multiply_rows(const TileProduct& tile, const Indexed&... left) {
   // Each row also takes a register for its left operand, and widening takes two.

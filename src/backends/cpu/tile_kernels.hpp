@@ -4,7 +4,7 @@
 // step. A word is an f32, or a pair of bf16 for two successive k, the earlier in the high half.
 //
 // The left operand is packed a tile at a time, as [contraction block][tile row][`row_words`]. Its
-// words are f32, or pairs for the native dot product.
+// words are f32, or pairs for the native dot product. `IndexedRows` have such words, unpacked.
 #pragma once
 
 #include <algorithm>
@@ -113,7 +113,7 @@ struct TileResult {
   std::int64_t columns;
 };
 
-/// The functions that pack pairs return the least biased exponent of a nonzero element.
+/// The functions that make pairs return the least biased exponent of a nonzero element.
 struct TileKernels {
   int tile_rows;
   int tile_columns;

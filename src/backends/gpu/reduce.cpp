@@ -14,8 +14,8 @@ namespace {
 std::int64_t team_size() { return Gpu::current().is_cpu() ? 1 : reduction_partials; }
 
 Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out) {
-  // A CPU shares groups among its threads, so each is only one row.
-  Launch launch(file, name, Gpu::current().is_cpu() ? 1 : 128);
+  // A CPU shares groups among its threads, so they are small.
+  Launch launch(file, name, !Gpu::current().is_cpu() ? 128 : name == "top_k" ? 1 : 8);
   launch.define("IN", in.dtype()).define("OUT", out.dtype()).define("TEAM", team_size());
   return launch.accumulate(in.dtype());
 }
@@ -92,7 +92,7 @@ void norm(const primitive::Norm& work) {
 }  // namespace
 
 void add_reduce_kernels(Backend& backend) {
-  constexpr std::string_view teams = "a team of items holds the partial results of each row";
+  constexpr std::string_view teams = "each row has a team of items, which on a CPU is one";
   backend.add<primitive::Reduce>({"reduce.teams", teams, reduce});
   backend.add<primitive::Softmax>({"softmax.teams", teams, softmax});
   backend.add<primitive::Norm>({"norm.teams", teams, norm});

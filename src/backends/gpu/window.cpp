@@ -12,7 +12,7 @@ namespace {
 using primitive::Conv;
 using primitive::Window;
 
-/// `out` has the result's shape. The items write to `target`.
+/// `out` has the result's shape. The items write `count` pixels or lines to `target`.
 Launch start(const std::string& name, const Window& window, const Tensor& in, const Tensor& out,
              const Tensor& target, std::int64_t count) {
   std::vector<std::int64_t> axes;
