@@ -34,11 +34,13 @@ std::string describe_unsupported(const onnx::NodeProto& node, int opset) {
                      known->first_opset);
 }
 
-/// Measures the graph that inlining would give, in no more time than the file takes to read.
+/// Bounds the graph that inlining would give, in no more time than the file takes to read.
 class SizeCheck {
  public:
   struct Size {
     std::int64_t nodes = 0;
+    /// To attributes of the enclosing function. Each may become a copy of a graph.
+    std::int64_t references = 0;
     int depth = 0;
   };
 
@@ -50,25 +52,50 @@ class SizeCheck {
     Size total;
     const auto add = [&](Size inner) {
       total = {std::min(total.nodes + inner.nodes, max_nodes + 1),
-               std::max(total.depth, inner.depth + 1)};
+               std::min(total.references + inner.references, max_nodes + 1),
+               std::max(total.depth, inner.nodes > 0 ? inner.depth + 1 : 0)};
       require_shallow(depth + total.depth);
     };
     for (const onnx::NodeProto& node : nodes) {
       ++total.nodes;
+      Size passed;
       for (const onnx::AttributeProto& attribute : node.attribute()) {
-        if (attribute.has_g()) add(of(attribute.g().node(), depth + 1));
+        const Size size = of(attribute, depth + 1);
+        add(size);
+        passed = larger(passed, size);
       }
       const onnx::FunctionProto* function = functions_.called_by(node);
       if (function == nullptr) continue;
-      if (!known_.contains(function)) known_.emplace(function, of(function->node(), depth + 1));
-      add(known_[function]);
+      const auto [body, defaults] = of(*function, depth + 1);
+      passed = larger(passed, defaults);
+      add({body.nodes + body.references * passed.nodes, body.references * passed.references,
+           body.depth});
     }
     return total;
   }
 
  private:
+  static Size larger(Size a, Size b) {
+    return {std::max(a.nodes, b.nodes), std::max(a.references, b.references)};
+  }
+
+  Size of(const onnx::AttributeProto& attribute, int depth) {
+    Size size = attribute.has_g() ? of(attribute.g().node(), depth) : Size();
+    if (!attribute.ref_attr_name().empty()) ++size.references;
+    return size;
+  }
+
+  /// Of the body, and of the largest default attribute.
+  std::pair<Size, Size> of(const onnx::FunctionProto& function, int depth) {
+    if (const auto found = known_.find(&function); found != known_.end()) return found->second;
+    Size defaults;
+    for (const onnx::AttributeProto& attribute : function.attribute_proto())
+      defaults = larger(defaults, of(attribute, depth));
+    return known_[&function] = {of(function.node(), depth), defaults};
+  }
+
   Functions functions_;
-  std::map<const onnx::FunctionProto*, Size> known_;
+  std::map<const onnx::FunctionProto*, std::pair<Size, Size>> known_;
 };
 
 }  // namespace

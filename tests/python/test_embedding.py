@@ -41,7 +41,13 @@ def long_product():
     return lambda: anybf16.matmul(ones, ones[:, :8].swapaxes(1, 2))
 
 
-@pytest.mark.parametrize("make_work", [endless_loop, long_product])
+def long_convolution():
+    """The same, for windows that are gathered one element at a time."""
+    ones = np.ones((1, 1, 3000, 3000), "bfloat16")
+    return lambda: anybf16.conv2d(ones, ones[..., :500, :500], dilation=2)
+
+
+@pytest.mark.parametrize("make_work", [endless_loop, long_product, long_convolution])
 def test_ctrl_c_stops_long_work_and_the_library_stays_sound(make_work):
     work, llama = make_work(), run_llama()
     expected = llama()
@@ -109,7 +115,7 @@ def test_a_decoder_at_work_answers_other_threads_and_refuses_its_own_signal_hand
     }""")
     decoder = anybf16.Decoder(session(model))
     lengths = []
-    (reader := threading.Timer(0.05, lambda: lengths.append(decoder.length))).start()
+    (reader := threading.Timer(0.2, lambda: lengths.append(decoder.length))).start()
     previous = signal.signal(signal.SIGUSR1, lambda *_: decoder.reset())
     threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGUSR1]).start()
     with pytest.raises(anybf16.Error, match="in the middle of a step"):

@@ -64,3 +64,20 @@ def test_a_safetensors_entry_is_refused(change, message, tmp_path):
     result = tool("run", MODELS / "resnet/model.onnx", "--input", f"pixel_values={path}")
     assert result.returncode == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("as_default", [False, True])
+def test_copies_of_a_graph_attribute_count_as_nodes(as_default, tmp_path):
+    chain = " ".join(f"v{i + 1} = Identity(v{i})" for i in range(2000))
+    graph = f"g: graph = b () => (v2000) {{ v0 = Constant <value_int = 1> () {chain} }}"
+    choice = "If <then_branch: graph = @g, else_branch: graph = @g> (c)"
+    model = parse(f"""g (bool c) => (y) {{ y = local.F {"" if as_default else f"<{graph}>"} (c) }}
+        <domain: "local", opset_import: ["" : 23]>
+        F <{graph if as_default else "g"}> (c) => (t0) {{
+            {" ".join(f"t{i} = {choice}" for i in range(1000))}
+        }}""")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(anybf16.Error, match="more than 1048576 nodes"):
+        anybf16.InferenceSession(tmp_path / "model.onnx")
+    with pytest.raises(anybf16.Error, match="more than 1048576 nodes"):
+        anybf16.convert(tmp_path / "model.onnx", tmp_path / "out.onnx", "f32")

@@ -34,6 +34,7 @@ class ConvProduct final : public Product {
         window_(work.window, work.in, work.out),
         tap_bytes_(k / window_.tap_count() * size_of(left_type)),
         adjacent_(window_.tap_count(), 1) {
+    row_cycles = 10.0 * window_.tap_count();
     for (int tap = window_.tap_count() - 2; tap >= 0; --tap) {
       if (window_.tap_offset(tap + 1) != window_.tap_offset(tap) + tap_bytes_) continue;
       adjacent_[tap] += adjacent_[tap + 1];

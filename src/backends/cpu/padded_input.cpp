@@ -24,6 +24,8 @@ Dims padded_shape(const Conv& work) {
   return shape;
 }
 
+bool has_whole_pairs(const Conv& work) { return work.in.shape(-1) / work.filter.shape(0) % 2 == 0; }
+
 primitive::Window without_pads(primitive::Window window) {
   window.pads_before = window.pads_after = Dims::filled(window.size.size(), 0);
   return window;
@@ -31,10 +33,11 @@ primitive::Window without_pads(primitive::Window window) {
 
 }  // namespace
 
-bool PaddedInput::suits(const Conv& work, bool pairs) {
+bool PaddedInput::suits(const Conv& work, bool dot) {
   if (work.in.dtype() != DType::bf16 || work.filter.dtype() != DType::bf16) return false;
   const std::int64_t groups = work.filter.shape(0);
-  if (pairs && work.in.shape(-1) / groups % 2 != 0) return false;
+  // With many columns, the dot product gains more than gathering costs.
+  if (dot && !has_whole_pairs(work) && work.filter.shape(2) > 32) return false;
   const std::int64_t rows = work.out.size() / work.out.shape(-1);
   double elements = 1;
   for (const std::int64_t extent : padded_shape(work)) elements *= static_cast<double>(extent);
@@ -44,10 +47,10 @@ bool PaddedInput::suits(const Conv& work, bool pairs) {
          1.5 * elements <= static_cast<double>(rows) * groups * work.filter.shape(1);
 }
 
-PaddedInput::PaddedInput(const Conv& work, bool pairs)
-    : pairs_(pairs),
+PaddedInput::PaddedInput(const Conv& work, bool dot)
+    : pairs_(dot && has_whole_pairs(work)),
       group_channels_(work.in.shape(-1) / work.filter.shape(0)),
-      values_(Tensor::empty(pairs ? DType::bf16 : DType::f32, padded_shape(work))),
+      values_(Tensor::empty(pairs_ ? DType::bf16 : DType::f32, padded_shape(work))),
       unpadded_(without_pads(work.window)),
       window_(unpadded_, values_, work.out),
       offsets_(work.filter.shape(1)) {

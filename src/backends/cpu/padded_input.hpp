@@ -12,10 +12,10 @@ namespace anybf16::cpu {
 
 class PaddedInput {
  public:
-  /// Whether the copy is possible, and saves work. `pairs` is for the native dot product.
-  static bool suits(const primitive::Conv& work, bool pairs);
+  /// Whether the copy is possible, and saves work. `dot` allows the native dot product.
+  static bool suits(const primitive::Conv& work, bool dot);
 
-  PaddedInput(const primitive::Conv& work, bool pairs);
+  PaddedInput(const primitive::Conv& work, bool dot);
   PaddedInput(const PaddedInput&) = delete;
   PaddedInput& operator=(const PaddedInput&) = delete;
 

@@ -65,6 +65,8 @@ class Product {
   std::int64_t right_k_stride;
   std::int64_t right_n_stride;
   std::int64_t out_stride;
+  /// What it takes to put one left row together.
+  double row_cycles = 0;
 };
 
 /// Packs blocks of both operands for register tiles. For bf16, f16 and f32. With `dot`, tiles of

@@ -81,7 +81,11 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
 
   // Between ranges of k, the sums of all of a task's rows wait in memory.
   constexpr std::int64_t max_sums = 256 << 10;
-  std::int64_t rows = even_part(p.m, terms < p.k ? max_sums / columns : p.m, tile_rows);
+  // An interrupt waits for the end of a task.
+  const auto quick_rows =
+      static_cast<std::int64_t>(1e8 / (columns * p.k / 32.0 + p.row_cycles)) + 1;
+  std::int64_t rows =
+      even_part(p.m, std::min(quick_rows, terms < p.k ? max_sums / columns : p.m), tile_rows);
 
   // Cut the longer side until the threads can share the tasks evenly.
   while (threads > 1) {
@@ -282,8 +286,8 @@ class Worker {
 void multiply_tiled(Product&& p, bool dot) {
   p.prepare_tiles(dot);
   // Reading the right operand costs about as much as multiplying it by eight rows.
-  const double cycles =
-      static_cast<double>(p.count) * (p.m + 8) * (p.n + 16) * (p.k + 16) / (dot ? 64 : 32);
+  const double cycles = static_cast<double>(p.count) * (p.m + 8) *
+                        ((p.n + 16.0) * (p.k + 16) / (dot ? 64 : 32) + p.row_cycles);
   const Blocking blocking = choose_blocking(p, tile_kernels().tile_rows, threads_for(cycles));
   const std::int64_t row_blocks = ceil_div(p.m, blocking.rows);
   const std::int64_t column_blocks = ceil_div(p.n, blocking.columns);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "anybf16/interrupt.hpp"
 #include "core/check.hpp"
 #include "onnx/convert/steps.hpp"
 
@@ -79,6 +80,7 @@ class Flattener {
     onnx_import::require_shallow(scope.depth);
     for (NodeProto& node : nodes) {
       require(--node_budget_ >= 0, "the model has too many nodes");
+      Interruptible::poll();
       for (std::string& input : *node.mutable_input()) input = scope(input);
       if (const onnx::FunctionProto* function = functions_.called_by(node)) {
         add_call(*function, node, scope, flat);
