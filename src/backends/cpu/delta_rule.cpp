@@ -1,8 +1,8 @@
 // Linear attention. The columns of a head's state never meet, so a few of them go through the whole
 // sequence while they stay in the L1 cache.
+#include <array>
 #include <cstdint>
 
-#include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/target.hpp"
 #include "backends/cpu/threads.hpp"
@@ -12,6 +12,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/delta_rule.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/lanes-inl.h"
 #include "backends/cpu/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -25,10 +26,25 @@ using Floats = hn::Vec<decltype(df)>;
 constexpr std::int64_t width = hn::MaxLanes(df);
 constexpr std::int64_t chunk = 4 * width;
 
+/// One head's steps lie too far apart for the processor to foresee. `at` counts steps and heads.
+void prefetch_step(const DeltaRule& w, std::int64_t at, std::int64_t column, std::int64_t count) {
+  const std::int64_t rows = w.keys.shape()[3];
+  const std::int64_t columns = w.values.shape()[3];
+  const std::int64_t query = at * (w.out.shape()[2] / w.keys.shape()[2]);
+  for (std::int64_t i = 0; i < rows; i += 16) {
+    __builtin_prefetch(w.keys.data<float>() + at * rows + i);
+    __builtin_prefetch(w.queries.data<float>() + query * rows + i);
+  }
+  for (std::int64_t j = column; j < column + count; j += 16) {
+    __builtin_prefetch(w.values.data<float>() + at * columns + j);
+    __builtin_prefetch(w.out.data<float>() + query * columns + j, 1);
+  }
+}
+
 /// `vectors` vectors of columns of one head. The last may have only `available` lanes.
 template <int vectors>
-void run_columns(const DeltaRule& w, std::int64_t item, std::int64_t head, std::int64_t column,
-                 std::int64_t available) {
+HWY_FLATTEN void run_columns(const DeltaRule& w, std::int64_t item, std::int64_t head,
+                             std::int64_t column, std::int64_t available) {
   const std::int64_t heads = w.state.shape(1);
   const std::int64_t rows = w.state.shape(2);
   const std::int64_t columns = w.state.shape(3);
@@ -37,46 +53,76 @@ void run_columns(const DeltaRule& w, std::int64_t item, std::int64_t head, std::
   const std::int64_t steps = w.out.shape(1);
   float* const state = w.state.data<float>() + (item * heads + head) * rows * columns + column;
 
-  // Replaces each row i of the state by change(it, i, v), and sums factors[i] times the new rows.
-  Floats sums[vectors];
-  const auto sweep = [&](const float* factors, const auto& change) HWY_ATTR {
-    for (Floats& sum : sums) sum = hn::Zero(df);
-    for (std::int64_t i = 0; i < rows; ++i) {
-      HWY_UNROLL(4)
-      for (int v = 0; v < vectors; ++v) {
-        float* cells = state + i * columns + v * width;
-        const Floats changed = change(load(df, cells, available), i, v);
-        store(changed, df, cells, available);
-        sums[v] = fused_multiply_add(changed, hn::Set(df, factors[i]), sums[v]);
-      }
+  // The columns lie together here, since a wide state's would fall in too few sets of the cache.
+  using Row = std::array<Floats, vectors>;
+  const Scratch scratch{rows * std::int64_t{sizeof(Row)}};
+  Row* const decayed = scratch.region<Row>(0);
+  const auto each = [](const auto& f) HWY_ATTR {
+    Row row;
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v) row[v] = f(v);
+    return row;
+  };
+  const auto read = [&](const float* from) HWY_ATTR {
+    return each([&](int v) HWY_ATTR { return load(df, from + v * width, available); });
+  };
+  const auto write = [&](const Row& row, float* to) HWY_ATTR {
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v)
+      store(lanes::canonical(row[v]).raw, df, to + v * width, available);
+  };
+  const auto add_scaled = [&](const Row& sum, float factor, const Row& row) HWY_ATTR {
+    return each([&](int v)
+                    HWY_ATTR { return fused_multiply_add(hn::Set(df, factor), row[v], sum[v]); });
+  };
+  const Row zeros = each([](int) HWY_ATTR { return hn::Zero(df); });
+
+  const float* const keys = w.keys.data<float>();
+  const float* const all_gates = w.gates.data<float>();
+  const std::int64_t gate_stride = gates == 1 ? 0 : 1;
+  Row recalled = zeros;
+  const auto decay = [&](std::int64_t at, std::int64_t i, const Row& row) HWY_ATTR {
+    const Floats gate = hn::Set(df, all_gates[at * gates + i * gate_stride]);
+    const Floats key = hn::Set(df, keys[at * rows + i]);
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v) {
+      decayed[i][v] = hn::Mul(row[v], gate);
+      recalled[v] = fused_multiply_add(key, decayed[i][v], recalled[v]);
     }
   };
 
-  for (std::int64_t step = 0; step < steps; ++step) {
-    const std::int64_t at = (item * steps + step) * heads + head;
-    const float* key = w.keys.data<float>() + at * rows;
-    const float* gate = w.gates.data<float>() + at * gates;
-    sweep(key, [&](Floats s, std::int64_t i, int)
-                   HWY_ATTR { return hn::Mul(s, hn::Set(df, gate[gates == 1 ? 0 : i])); });
-    Floats update[vectors];
-    for (int v = 0; v < vectors; ++v) {
-      update[v] = load(df, w.values.data<float>() + at * columns + column + v * width, available);
-      if (w.beta)
-        update[v] = hn::Mul(hn::Set(df, w.beta.data<float>()[at]), hn::Sub(update[v], sums[v]));
+  std::int64_t at = item * steps * heads + head;
+  for (std::int64_t i = 0; i < rows; ++i) decay(at, i, read(state + i * columns));
+  for (std::int64_t step = 0; step < steps; ++step, at += heads) {
+    if (step + 2 < steps) prefetch_step(w, at + 2 * heads, column, vectors * width);
+    Row update = read(w.values.data<float>() + at * columns + column);
+    if (w.beta) {
+      const Floats beta = hn::Set(df, w.beta.data<float>()[at]);
+      update = each([&](int v) HWY_ATTR { return hn::Mul(beta, hn::Sub(update[v], recalled[v])); });
     }
-    for (std::int64_t q = at * queries; q < (at + 1) * queries; ++q) {
-      sweep(w.queries.data<float>() + q * rows,
-            [&, first = q == at * queries](Floats s, std::int64_t i, int v) HWY_ATTR {
-              return first ? fused_multiply_add(hn::Set(df, key[i]), update[v], s) : s;
-            });
-      for (int v = 0; v < vectors; ++v)
-        store(sums[v], df, w.out.data<float>() + q * columns + column + v * width, available);
+    recalled = zeros;
+
+    // Multiplies query q by the updated state, whose rows go to `keep`.
+    const auto answer = [&](std::int64_t q, const auto& keep) HWY_ATTR {
+      const float* query = w.queries.data<float>() + q * rows;
+      Row sums = zeros;
+      for (std::int64_t i = 0; i < rows; ++i) {
+        const Row row = add_scaled(decayed[i], keys[at * rows + i], update);
+        sums = add_scaled(sums, query[i], row);
+        keep(i, row);
+      }
+      write(sums, w.out.data<float>() + q * columns + column);
+    };
+    for (std::int64_t q = 1; q < queries; ++q)
+      answer(at * queries + q, [](std::int64_t, const Row&) {});
+    // The next step's decay and recall share this sweep.
+    if (step + 1 < steps) {
+      answer(at * queries,
+             [&](std::int64_t i, const Row& row) HWY_ATTR { decay(at + heads, i, row); });
+    } else {
+      answer(at * queries,
+             [&](std::int64_t i, const Row& row) HWY_ATTR { write(row, state + i * columns); });
     }
-  }
-  for (std::int64_t i = 0; i < rows; ++i) {
-    float* cells = state + i * columns;
-    store_accumulators(cells, nullptr, cells, DType::f32,
-                       (vectors - 1) * width + std::min(available, width));
   }
 }
 
