@@ -108,7 +108,8 @@ struct Conv2dOptions {
 };
 
 /// `x` is [batch, channels, height, width], and `weight` is [out channels, channels / groups,
-/// height, width]. The result has its channels last in memory.
+/// height, width]. The result has its channels last in memory, but a 1x1 filter may keep the order
+/// of `x`.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv2dOptions& options = {}, const Tensor& out = {});
 

@@ -84,7 +84,8 @@ nb::object convolution(nb::handle x, nb::handle weight, nb::handle bias, const I
                    const ops::Window window{filter.shape().from(2), Dims(stride), Dims(dilation),
                                             Dims(padding), Dims(padding)};
                    const Tensor result = ops::conv(in, filter, addend, window, groups);
-                   return channels_last ? result : ops::contiguous(result);
+                   const int axis = channels_last ? -1 : 1;
+                   return ops::contiguous(result.move_axis(1, axis)).move_axis(axis, 1);
                  });
 }
 

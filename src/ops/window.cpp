@@ -34,6 +34,14 @@ bool is_depthwise(const Tensor& filter, std::int64_t groups) {
   return filter.shape(0) == groups && filter.shape(1) == 1;
 }
 
+/// Whether each pixel of the result comes from the same pixel of the input alone.
+bool is_pointwise(const Window& window) {
+  const Dims ones = Dims::filled(window.size.size(), 1);
+  const Dims zeros = Dims::filled(ones.size(), 0);
+  return window.size == ones && window.strides == ones && window.pads_before == zeros &&
+         window.pads_after == zeros;
+}
+
 void check_groups(const Tensor& filter, std::int64_t groups) {
   require(filter.rank() >= 3 && groups >= 1 && filter.shape(0) % groups == 0,
           "filter {} does not suit {} groups", filter, groups);
@@ -81,14 +89,28 @@ Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Win
           window.size);
   require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
   require_contractible(x, filter, x.dtype());
-  const Tensor out =
-      allocate(x.dtype(), Dims{x.shape(0)} + positions(window, x) + Dims{filter.shape(0)});
+  const Dims spatial = positions(window, x);
+  const bool pointwise = groups == 1 && is_pointwise(window);
+  // The filter times the planes has the same terms in the same order, and transposes nothing.
+  if (pointwise && !bias && !is_packed(filter) && x.is_contiguous() &&
+      element_count(spatial) >= 128) {
+    const Tensor planes = reshape(x, x.shape().first(2) + Dims{element_count(spatial)});
+    return reshape(matmul(flatten(filter, 1), planes, x.dtype()),
+                   Dims{x.shape(0), filter.shape(0)} + spatial);
+  }
+  const Tensor out = allocate(x.dtype(), Dims{x.shape(0)} + spatial + Dims{filter.shape(0)});
   const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
   if (x.shape(1) == 0) {
     copy_into(convert(bias ? bias : scalar(0, x.dtype()), x.dtype()), out);
   } else if (out.size() > 0) {
-    launch(primitive::Conv{channels_last(x), as_right_operand(filter_matrices(filter, groups)),
-                           wide_bias, out, window});
+    const Tensor in = channels_last(x);
+    const Tensor right = as_right_operand(filter_matrices(filter, groups));
+    if (pointwise) {
+      launch(primitive::Matmul{flatten(in, in.rank() - 1), right.at(0, 0), wide_bias,
+                               flatten(out, out.rank() - 1)});
+    } else {
+      launch(primitive::Conv{in, right, wide_bias, out, window});
+    }
   }
   return out.move_axis(-1, 1);
 }

@@ -1,5 +1,5 @@
 // Operations that slide a window over [batch, channels, spatial...] tensors. Their results have
-// the channels last in memory.
+// the channels last in memory, but a pointwise convolution may keep the order of its input.
 #pragma once
 
 #include <cstdint>

@@ -75,11 +75,12 @@ def test_matmul_gives_the_canonical_nan():
         assert (bits(result) == 0x7FC0).all()
 
 
-def test_a_row_has_the_same_bits_alone_as_among_others():
+@pytest.mark.parametrize(("k", "n"), [(1500, 700), (1031, 533), (150, 70)])
+def test_a_row_has_the_same_bits_alone_as_among_others(k, n):
     rng = np.random.default_rng(0)
-    a, b = normal(rng, 64, 1500), normal(rng, 1500, 700)
+    a, b = normal(rng, 64, k), normal(rng, k, n)
     together = anybf16.matmul(a, b)
-    for rows in (slice(0, 1), slice(17, 20), slice(30, 37), slice(63, 64)):
+    for rows in (slice(0, 1), slice(4, 6), slice(17, 20), slice(30, 37), slice(63, 64)):
         for result in in_every_layout(a[rows], b):
             assert_same_bits(result, together[rows])
 
@@ -138,6 +139,22 @@ def test_convolution_is_the_product_of_its_windows_in_the_promised_order(seed):
     # Opset 20 does not allow bf16 here, but exporters write it.
     model = parse(f"g (bfloat16[] x) => (bfloat16[] y) {{ y = Conv<{attributes}>(x, w) }}", 20, w=w)
     assert_same_bits(run(model, x=scrambled(rng, x))[0], np.concatenate(parts, 1))
+
+
+@pytest.mark.parametrize(
+    "shape", [(2, 300, 11, 13), (1, 5, 20, 30), (3, 9, 2, 1), (0, 3, 4, 4)], ids=str
+)
+def test_a_convolution_of_single_pixels_keeps_every_bit_in_every_layout(shape):
+    rng = np.random.default_rng(0)
+    x, w = normal(rng, *shape), normal(rng, 21, shape[1], 1, 1)
+    pixels = np.moveaxis(x, 1, -1).copy()
+    product = fma_chains(pixels.reshape(-1, shape[1]), w[:, :, 0, 0].T)
+    expected = np.moveaxis(product.reshape(*pixels.shape[:-1], 21), -1, 1)
+    model = parse("g (bfloat16[] x) => (bfloat16[] y) { y = Conv(x, w) }", w=w)
+    for image in (x, np.moveaxis(pixels, -1, 1)):
+        assert_same_bits(anybf16.conv2d(image, w), expected)
+        assert_same_bits(anybf16.conv2d(image, w, np.zeros(21, BF16)), expected)
+        assert_same_bits(run(model, x=image)[0], expected)
 
 
 @pytest.mark.parametrize("channels", [3, 6, 256])

@@ -77,9 +77,11 @@ def test_results_layouts_and_gradients_are_pytorchs(case, calls):
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(4))))
 @pytest.mark.parametrize("batch", [1, 2])
-def test_a_convolution_has_the_layout_that_pytorch_chooses(order, batch, calls):
-    x = torch.empty_permuted((batch, 4, 6, 6), order, dtype=torch.bfloat16).fill_(1)
-    w = randn(8, 4, 3, 3)
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("filter_order", [(0, 1, 2, 3), (0, 2, 3, 1)])
+def test_a_convolution_has_the_layout_that_pytorch_chooses(order, batch, size, filter_order, calls):
+    x = torch.empty_permuted((batch, 4, 12, 12), order, dtype=torch.bfloat16).fill_(1)
+    w = torch.empty_permuted((8, 4, size, size), filter_order, dtype=torch.bfloat16).fill_(1)
     assert F.conv2d(x, w).stride() == F.conv2d(x.float(), w.float()).stride()
     assert len(calls) == 1
 

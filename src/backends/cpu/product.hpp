@@ -90,8 +90,10 @@ void add_product_kernels(Backend& backend) {
   backend.add<Primitive>({"product.streamed", "too few rows to pay for packing the right operand",
                           streamed, 2, [](const Primitive& work) {
                             const Tensor& right = As::right(work);
-                            return As::rows(work) <= 3 && PackedWeights::of(right) == nullptr &&
-                                   right.stride(-1) == 1 && right.dtype() != DType::f16;
+                            const std::int64_t most_rows = right.size() > (32 << 10) ? 3 : 1;
+                            return As::rows(work) <= most_rows &&
+                                   PackedWeights::of(right) == nullptr && right.stride(-1) == 1 &&
+                                   right.dtype() != DType::f16;
                           }});
   backend.add<Primitive>(
       {"product.tiled.dot", "both operands are bf16, and the CPU has an exact bf16 dot product",

@@ -38,7 +38,10 @@ bool is_coded(const Product& p) { return p.packed != nullptr && p.packed->is_cod
 /// Whether the right operand is used too little to be worth putting in panels.
 bool stays_unpacked(const Product& p) {
   if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
-  return p.m <= max_unpacked_rows && p.right_type == DType::bf16 && p.right_k_stride == 1;
+  // Within the cache, panels are quicker: they let several chains of FMAs run side by side.
+  const bool in_cache = p.count * p.k * p.n <= (512 << 10) && p.n > panel_columns;
+  return p.m <= max_unpacked_rows && p.right_type == DType::bf16 && p.right_k_stride == 1 &&
+         !in_cache;
 }
 
 /// Then it is the left operand that comes from memory most often, and not the right one.
