@@ -54,17 +54,14 @@ bool try_fold(Graph& graph, const Node& node) {
 void fold_constants(Graph& graph) {
   const ContextScope scope(on_cpu());
   std::vector<int> uses = graph.count_uses();
-  std::vector<Node> remaining;
   for (Node& node : graph.nodes) {
-    if (!try_fold(graph, node)) {
-      remaining.push_back(std::move(node));
-      continue;
-    }
+    if (!try_fold(graph, node)) continue;
     for (const ValueId input : node.inputs) {
       if (input != no_value && --uses[input] == 0) graph.values[input].constant = {};
     }
+    node = {};
   }
-  graph.nodes = std::move(remaining);
+  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
 }
 
 }  // namespace anybf16::graph

@@ -98,6 +98,12 @@ class SizeCheck {
   std::map<const onnx::FunctionProto*, std::pair<Size, Size>> known_;
 };
 
+const onnx::ModelProto& parse_in(google::protobuf::Arena& arena, const io::ProtoFile& file) {
+  auto* proto = google::protobuf::Arena::Create<onnx::ModelProto>(&arena);
+  parse_model(file, *proto);
+  return *proto;
+}
+
 }  // namespace
 
 void require_shallow(int depth) {
@@ -126,17 +132,18 @@ int standard_opset(const OpsetImports& imports, int inherited) {
   return static_cast<int>(std::clamp<std::int64_t>(found->version(), 0, newest));
 }
 
-onnx::ModelProto parse_model(const io::ProtoFile& file) {
-  onnx::ModelProto proto;
+void parse_model(const io::ProtoFile& file, onnx::ModelProto& proto) {
   require(file.parse(proto) && proto.has_graph() && !proto.opset_import().empty(), "{}",
           diagnose(file.bytes()));
   require(SizeCheck(proto).of(proto.graph().node(), 0).nodes <= max_nodes,
           "the model has more than {} nodes, with its functions inlined", max_nodes);
-  return proto;
 }
 
-Model::Model(io::ProtoFile& file, onnx::ModelProto parsed, bool optimize)
-    : file(file), proto(std::move(parsed)), optimize(optimize), functions_(proto) {
+Model::Model(io::ProtoFile& file, bool optimize, const onnx::ModelProto* parsed)
+    : file(file),
+      proto(parsed != nullptr ? *parsed : parse_in(arena_, file)),
+      optimize(optimize),
+      functions_(proto) {
   require_supported_operators();
 }
 

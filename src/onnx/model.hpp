@@ -27,7 +27,7 @@ inline constexpr std::int64_t max_nodes = 1 << 20;
 void require_shallow(int depth);
 
 /// Throws if the file is not a model, or is past those two limits.
-onnx::ModelProto parse_model(const io::ProtoFile& file);
+void parse_model(const io::ProtoFile& file, onnx::ModelProto& proto);
 
 /// The operator, with its domain in front unless that is the standard one.
 std::string full_name(const onnx::NodeProto& node);
@@ -64,14 +64,17 @@ struct Definition {
 };
 
 class Model {
+  google::protobuf::Arena arena_;
+
  public:
-  /// Throws with a list of all the operators that cannot run.
-  Model(io::ProtoFile& file, onnx::ModelProto parsed, bool optimize);
+  /// Parses `file`, unless `parsed` is given, which must then outlive this. Throws with a list of
+  /// all the operators that cannot run.
+  Model(io::ProtoFile& file, bool optimize, const onnx::ModelProto* parsed = nullptr);
 
   Definition definition_of(const onnx::NodeProto& node, int opset) const;
 
   io::ProtoFile& file;
-  onnx::ModelProto proto;
+  const onnx::ModelProto& proto;
   bool optimize;
   /// How many more nodes may be imported. A graph that is passed to a function multiplies them.
   std::int64_t node_budget = max_nodes;

@@ -31,6 +31,8 @@ void Scope::import_graph(const onnx::GraphProto& proto,
     graph_.inputs.push_back(graph_.add_value(dtype));
     values_[name] = observed(graph_.inputs.back(), name);
   }
+  values_.reserve(proto.node_size());
+  imported_.reserve(proto.node_size());
   import_nodes(proto.node());
   for (const onnx::ValueInfoProto& output : proto.output()) {
     const ValueId value = find(output.name());
@@ -122,8 +124,8 @@ void Scope::import_nodes(const Nodes& nodes) {
         const std::string& name = node.output(i);
         if (name.empty()) continue;
         require(i < std::ssize(outputs) && outputs[i] != no_value, "there is no output {}", i);
-        require(values_.emplace(name, observed(outputs[i], name)).second, "{} is defined twice",
-                quote(name));
+        if (!values_.emplace(name, observed(outputs[i], name)).second)
+          fail("{} is defined twice", quote(name));
       }
     });
   }
@@ -135,7 +137,7 @@ Values Scope::import_once(const onnx::NodeProto& node) {
   const bool has_body = std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g) ||
                         model_.definition_of(node, opset_).function != nullptr;
   if (!model_.optimize || has_body) return import_node(node);
-  std::string key;
+  std::pmr::string key;
   const auto add = [&](auto number) {
     key.append(reinterpret_cast<const char*>(&number), sizeof number);
   };
@@ -152,7 +154,7 @@ Values Scope::import_once(const onnx::NodeProto& node) {
   }
   key += full_name(node);
   if (const auto known = imported_.find(key); known != imported_.end()) return known->second;
-  return imported_[std::move(key)] = import_node(node);
+  return imported_[key] = import_node(node);
 }
 
 Values Scope::import_node(const onnx::NodeProto& node) {

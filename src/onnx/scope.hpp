@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -58,9 +59,10 @@ class Scope {
   /// For a subgraph, where other names come from, and the values taken from there.
   Scope* outer_ = nullptr;
   Values captured_;
-  std::unordered_map<std::string, ValueId> values_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string, ValueId> values_{&memory_};
   /// The outputs of each node, by all that they depend on.
-  std::unordered_map<std::string, Values> imported_;
+  std::pmr::unordered_map<std::pmr::string, Values> imported_{&memory_};
   /// Read when first used.
   std::unordered_map<std::string, const onnx::TensorProto*> initializers_;
   std::unordered_map<std::string, int> declared_types_;

@@ -22,7 +22,7 @@ struct InferenceSession::State {
                                            bool optimize) {
     const ContextScope scope(context);
     const DefaultFloatEnvironment environment;
-    onnx_import::Model model(file, onnx_import::parse_model(file), optimize);
+    onnx_import::Model model(file, optimize);
     auto state = std::make_shared<State>(context, onnx_import::LoadedModel(model));
     release_idle_memory();
     return state;

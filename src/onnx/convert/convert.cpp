@@ -32,7 +32,7 @@ struct Sample {
 
 std::vector<Sample> run_original(const ModelProto& proto, io::ProtoFile& file,
                                  const ConvertOptions& options, Measurements& measurements) {
-  onnx_import::Model model(file, proto, true);
+  onnx_import::Model model(file, true, &proto);
   if (options.to == DType::f16)
     model.observer = [&](const std::string& name, const Tensor& x) {
       record(measurements, name, x);
@@ -59,7 +59,7 @@ std::vector<Sample> run_original(const ModelProto& proto, io::ProtoFile& file,
 /// For each output of each sample.
 std::vector<double> errors_of(const fs::path& path, const std::vector<Sample>& samples) {
   io::ProtoFile file(path);
-  onnx_import::Model model(file, onnx_import::parse_model(file), true);
+  onnx_import::Model model(file, true);
   const onnx_import::LoadedModel loaded(model);
   std::vector<double> errors;
   for (const Sample& sample : samples) {
@@ -72,7 +72,8 @@ std::vector<double> errors_of(const fs::path& path, const std::vector<Sample>& s
 class Converter {
  public:
   Converter(const fs::path& model, const ConvertOptions& options)
-      : file_(model), proto_(onnx_import::parse_model(file_)), to_f16_(options.to == DType::f16) {
+      : file_(model), to_f16_(options.to == DType::f16) {
+    onnx_import::parse_model(file_, proto_);
     flatten(proto_);
     if (!options.calibration.empty())
       samples_ = run_original(proto_, file_, options, measurements_);

@@ -73,7 +73,8 @@ void append_to_data_file(const Payload& payload, std::ofstream& data, const std:
 
 /// Looks at what was written, and not at what was meant to be.
 void require_no_bf16(const std::filesystem::path& path) {
-  ModelProto model = onnx_import::parse_model(io::ProtoFile(path));
+  ModelProto model;
+  onnx_import::parse_model(io::ProtoFile(path), model);
   const auto check = [](std::int64_t type, const std::string& name) {
     require(type != bf16, "{} would still be bfloat16", quote(name));
   };
