@@ -40,4 +40,13 @@ if(ANYBF16_CUDA)
   foreach(sm 75 80 90)
     add_device_test(cuda_compiles_for_sm_${sm} Nvrtc.*/sm_${sm})
   endforeach()
+
+  add_library(mock_cuda SHARED backends/mock_cuda.cpp)
+  target_include_directories(mock_cuda SYSTEM PRIVATE "${CUDA_INCLUDE_DIR}")
+  set_target_properties(mock_cuda PROPERTIES
+    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock CXX_VISIBILITY_PRESET default)
+  add_executable(cuda_driver_test backends/cuda_driver_test.cpp)
+  target_link_libraries(cuda_driver_test PRIVATE mock_cuda anybf16_internals GTest::gtest_main)
+  add_test(NAME cuda_driver_calls COMMAND cuda_driver_test)
+  set_tests_properties(cuda_driver_calls PROPERTIES ENVIRONMENT "ANYBF16_CACHE_DIR=${PROJECT_BINARY_DIR}/kernels")
 endif()

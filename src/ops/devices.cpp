@@ -12,11 +12,9 @@ const Backend& backend_named(std::string_view name) {
   if (name == "cpu") return cpu::backend();
   for (const gpu::Platform& platform : gpu::platforms()) {
     if (!name.starts_with(platform.name)) continue;  // A driver is loaded only when it is wanted.
-    const gpu::Discovery& found = platform.discover();
-    for (const Backend* backend : found.backends) {
-      if (backend->device().name == name) return *backend;
-    }
-    require(!found.backends.empty(), "there is no device {}: {}", quote(name), found.absence);
+    const gpu::Discovery found = platform.discover(name);
+    if (!found.backends.empty()) return *found.backends[0];
+    require(found.absence.empty(), "there is no device {}: {}", quote(name), found.absence);
   }
   std::vector<std::string> names;
   for (const Device& device : devices()) names.push_back(device.name);
@@ -54,7 +52,7 @@ Tensor allocate_for(Inputs inputs, DType dtype, const Dims& shape) {
 std::vector<Device> devices() {
   std::vector list{cpu::backend().device()};
   for (const gpu::Platform& platform : gpu::platforms()) {
-    for (const Backend* backend : platform.discover().backends) list.push_back(backend->device());
+    for (const Backend* backend : platform.discover({}).backends) list.push_back(backend->device());
   }
   return list;
 }
@@ -62,7 +60,7 @@ std::vector<Device> devices() {
 std::vector<std::pair<std::string, std::string>> absent_backends() {
   std::vector<std::pair<std::string, std::string>> absent;
   for (const gpu::Platform& platform : gpu::platforms()) {
-    const gpu::Discovery& found = platform.discover();
+    const gpu::Discovery found = platform.discover({});
     if (found.backends.empty()) absent.emplace_back(platform.name, found.absence);
   }
   return absent;

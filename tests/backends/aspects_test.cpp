@@ -67,7 +67,7 @@ TEST(Aspects, ProductsUseNativeUnitsJustWhereThoseAreReportedAndAllowed) {
 class Pretender final : public Driver {
  public:
   explicit Pretender(const std::string& conversion)
-      : real_(std::move(opencl_drivers()[0])),
+      : real_(opencl_drivers()[0].open()),
         prefix_("#define intel_convert_bfloat16_as_ushort(x) (ushort)(" + conversion + ")\n") {}
 
   DriverInfo info() const override {

@@ -17,7 +17,7 @@ class CompilingDriver final : public Driver {
  public:
   explicit CompilingDriver(int sm) : sm_(sm) {}
 
-  DriverInfo info() const override { return describe_cuda_device(0, "no GPU", sm_); }
+  DriverInfo info() const override { return describe_cuda_device("cuda:0", "no GPU", sm_); }
   Handle allocate(std::size_t bytes) override { return std::calloc(bytes, 1); }
   void release(Handle buffer) noexcept override { std::free(buffer); }
   void write(Handle buffer, std::span<const std::byte> from) override {

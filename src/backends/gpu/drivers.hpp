@@ -1,15 +1,23 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "backends/gpu/driver.hpp"
 
 namespace anybf16::gpu {
 
-using Drivers = std::vector<std::unique_ptr<Driver>>;
+/// Opening a device takes time and some of its memory, so that waits until it is wanted.
+struct UnopenedDriver {
+  std::string device;
+  std::function<std::unique_ptr<Driver>()> open;
+};
 
-// A driver for each usable device. If there is none, these throw the reason.
+using Drivers = std::vector<UnopenedDriver>;
+
+// One for each usable device. If there is none, these throw the reason.
 Drivers opencl_drivers();
 Drivers cuda_drivers();
 

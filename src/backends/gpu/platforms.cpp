@@ -1,6 +1,7 @@
 #include "backends/gpu/platforms.hpp"
 
-#include <utility>
+#include <map>
+#include <mutex>
 
 #include "backends/gpu/drivers.hpp"
 #include "backends/gpu/gpu.hpp"
@@ -10,17 +11,31 @@ namespace {
 
 /// Devices are never destroyed: tensors may outlive static objects, and drivers exit first.
 template <Drivers (*find_drivers)()>
-const Discovery& discover() {
-  static const Discovery& discovery = *[] {
-    auto* found = new Discovery;
+Discovery discover(std::string_view only) {
+  static std::mutex mutex;
+  static auto& opened = *new std::map<std::string, const Backend*>;
+  const std::lock_guard lock(mutex);
+  Discovery found;
+  const auto attempt = [&](const auto& work) {
     try {
-      for (auto& driver : find_drivers()) found->backends.push_back(new Gpu(std::move(driver)));
+      work();
     } catch (const Error& error) {
-      found->absence = error.what();
+      found.absence = error.what();
     }
-    return found;
-  }();
-  return discovery;
+  };
+  attempt([&] {
+    static const Drivers& drivers = *new Drivers(find_drivers());
+    for (const UnopenedDriver& driver : drivers) {
+      if (!only.empty() && only != driver.device) continue;
+      // One may be full or taken, while others are free.
+      attempt([&] {
+        const Backend*& backend = opened[driver.device];
+        if (backend == nullptr) backend = new Gpu(driver.open());
+        found.backends.push_back(backend);
+      });
+    }
+  });
+  return found;
 }
 
 }  // namespace

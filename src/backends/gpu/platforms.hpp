@@ -12,13 +12,13 @@ namespace anybf16::gpu {
 
 struct Discovery {
   std::vector<const Backend*> backends;
-  std::string absence;  ///< Why there are none.
+  std::string absence;  ///< Why the driver did not load, or a device did not open.
 };
 
 struct Platform {
   std::string_view name;
-  /// Loads the driver, the first time.
-  const Discovery& (*discover)();
+  /// Opens the device of that name, or all if it is empty, unless they are open already.
+  Discovery (*discover)(std::string_view only);
 };
 
 std::span<const Platform> platforms();

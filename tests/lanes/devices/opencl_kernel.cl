@@ -48,6 +48,7 @@ static float evaluate_f32(int function, float a, float b) {
 
 static ulong evaluate_bf16(int function, bf16 a, ulong second, bf16 c) {
   const bf16 b = bf16_from_bits(second);
+  const int field = a.bits >> 7 & 0xff;
   int exponent;
   bf16 integral;
 #define ANYBF16_UNARY(name) \
@@ -65,7 +66,9 @@ static ulong evaluate_bf16(int function, bf16 a, ulong second, bf16 c) {
     case function_modf_fraction: return bf16_modf(a, &integral).bits;
     case function_isnan: return bf16_isnan(a);
     case function_isinf: return bf16_isinf(a);
-    case function_isfinite: return bf16_isfinite(a);
+    // The checker has no isnormal, so a wrong one spoils this.
+    case function_isfinite:
+      return bf16_isfinite(a) ^ (bf16_isnormal(a) != (field != 0 && field != 0xff));
     case function_signbit: return bf16_signbit(a);
     case function_equal: return bf16_equal(a, b);
     case function_not_equal: return !bf16_equal(a, b);

@@ -46,13 +46,13 @@ std::string output_of(nvrtcProgram program, GetSize get_size, Get get) {
 
 }  // namespace
 
-DriverInfo describe_cuda_device(int number, const std::string& hardware, int sm) {
+DriverInfo describe_cuda_device(const std::string& name, const std::string& hardware, int sm) {
   int major = 0;
   int minor = 0;
   check(nvrtc().nvrtcVersion(&major, &minor));
   const std::string architecture = fmt::format("sm_{}", sm);
   const bool has_bf16 = sm >= 80;
-  return {.device = {.name = fmt::format("cuda:{}", number),
+  return {.device = {.name = name,
                      .hardware = hardware,
                      .instruction_set = architecture,
                      .instruction_sets = {architecture},

@@ -71,10 +71,10 @@ CUdeviceptr pointer_of(Handle buffer) { return reinterpret_cast<CUdeviceptr>(buf
 
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(CUdevice device, int number, int sm) : sm_(sm) {
+  CudaDriver(CUdevice device, const std::string& our_name, int sm) : sm_(sm) {
     std::array<char, 256> name{};
     check(cu().cuDeviceGetName(name.data(), name.size() - 1, device), "reading the device's name");
-    info_ = describe_cuda_device(number, name.data(), sm);
+    info_ = describe_cuda_device(our_name, name.data(), sm);
     check(cu().cuDevicePrimaryCtxRetain(&context_, device), "opening the device");
   }
 
@@ -169,7 +169,6 @@ Drivers cuda_drivers() {
   int count = 0;
   check(cu().cuDeviceGetCount(&count), "counting devices");
   Drivers drivers;
-  std::string absence = "no GPU has compute capability 7.5 or more";
   for (int number = 0; number < count; ++number) {
     CUdevice device = 0;
     int major = 0;
@@ -180,13 +179,11 @@ Drivers cuda_drivers() {
     check(cu().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
           "listing devices");
     const int sm = 10 * major + minor;
-    try {
-      if (sm >= 75) drivers.push_back(std::make_unique<CudaDriver>(device, number, sm));
-    } catch (const Error& error) {
-      absence = error.what();  // It may be full or taken, while others are free.
-    }
+    const std::string name = fmt::format("cuda:{}", number);
+    if (sm >= 75)
+      drivers.push_back({name, [=] { return std::make_unique<CudaDriver>(device, name, sm); }});
   }
-  require(!drivers.empty(), "{}", absence);
+  require(!drivers.empty(), "no GPU has compute capability 7.5 or more");
   return drivers;
 }
 

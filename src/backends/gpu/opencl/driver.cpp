@@ -85,7 +85,7 @@ T property(cl_device_id device, cl_device_info name) {
 
 class OpenClDriver final : public Driver {
  public:
-  OpenClDriver(cl_device_id device, std::size_t number) : device_(device) {
+  OpenClDriver(cl_device_id device, const std::string& our_name) : device_(device) {
     const auto text = [&](cl_device_info name) { return property<std::string>(device, name); };
     const std::string extensions = text(CL_DEVICE_EXTENSIONS);
     const std::string extra(setting("ANYBF16_OPENCL_OPTIONS"));
@@ -106,7 +106,7 @@ class OpenClDriver final : public Driver {
                     info_.divides_exactly ? "-cl-fp32-correctly-rounded-divide-sqrt" : "", extra);
     // On a CPU the native conversion is a scalar call, ten times slower than the lane code.
     info_.device = {
-        .name = fmt::format("opencl:{}", number),
+        .name = our_name,
         .hardware = text(CL_DEVICE_NAME),
         .instruction_set = text(CL_DEVICE_VERSION),
         .instruction_sets = {text(CL_DEVICE_VERSION)},
@@ -265,8 +265,9 @@ Drivers opencl_drivers() {
       return cl().clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, rest...);
     };
     for (cl_device_id device : handles_from<cl_device_id>(query)) {
-      if (is_usable(device))
-        drivers.push_back(std::make_unique<OpenClDriver>(device, drivers.size()));
+      if (!is_usable(device)) continue;
+      const std::string name = fmt::format("opencl:{}", drivers.size());
+      drivers.push_back({name, [=] { return std::make_unique<OpenClDriver>(device, name); }});
     }
   }
   require(!drivers.empty(), "no device has OpenCL 1.2, a compiler and 64-bit addresses");
