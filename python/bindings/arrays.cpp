@@ -81,12 +81,11 @@ const DLPackExchangeAPI* exchange_api_of(nb::handle value) {
   return api;
 }
 
-nb::object wrap_for_dlpack(const DLPackExchangeAPI& api, Tensor tensor) {
+nb::object wrap_for_dlpack(const DLPackExchangeAPI& api, Tensor&& tensor) {
   struct Exported : DLManagedTensorVersioned {
     Tensor tensor;
   };
-  auto* exported = new Exported();
-  exported->tensor = std::move(tensor);
+  auto* exported = new Exported{{}, std::move(tensor)};
   const Tensor& held = exported->tensor;
   exported->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
   exported->deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self); };

@@ -9,7 +9,6 @@
 #include "core/context.hpp"
 #include "module.hpp"
 #include "ops/attention.hpp"
-#include "ops/destination.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/window.hpp"
@@ -52,8 +51,7 @@ template <class Work>
 nb::object product(nb::handle a, nb::handle b, nb::handle bias, int threads, const Work& work) {
   Arrays arrays;
   const Tensor in[] = {arrays.read(a), arrays.read(b), arrays.read_optional(bias)};
-  return arrays.wrap(
-      on_threads(threads, [&] { return ops::deliver(work(in[0], in[1], in[2]), {}); }));
+  return arrays.wrap(on_threads(threads, [&] { return ops::writable(work(in[0], in[1], in[2])); }));
 }
 
 nb::object attention(nb::handle queries, nb::handle keys, nb::handle values, nb::handle mask,

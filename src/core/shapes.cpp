@@ -1,6 +1,7 @@
 #include "core/shapes.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/check.hpp"
 
@@ -35,7 +36,11 @@ Dims dense_strides(const Dims& shape, const Dims& order) {
 }
 
 Dims row_major_strides(const Dims& shape) {
-  return dense_strides(shape, Dims::range(0, shape.size()));
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis)
+    stride *= std::exchange(strides[axis], stride);
+  return strides;
 }
 
 Dims broadcast_shapes(const Dims& a, const Dims& b) {

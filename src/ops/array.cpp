@@ -30,17 +30,16 @@ Tensor run(std::string_view name, const Tensor& x, const Tensor& out, const Work
   const auto placed = [&] {
     require_tensor(x);
     const ops::Placement placement{&x, y, z, &out};
-    const Tensor result = ops::deliver(work(), out);
-    return out ? result : placement.finish(result);
+    return out ? ops::deliver(work(), out) : placement.finish(ops::writable(work()));
   };
   return with_context([&] { return name; }, placed);
 }
 
 Tensor evaluate(const Program& program, std::array<const Tensor*, 3> inputs, const Tensor& out) {
   const ops::Placement placement{inputs[0], inputs[1], inputs[2], &out};
-  const Tensor result =
-      ops::evaluate_for(program, {inputs.begin(), std::ranges::find(inputs, nullptr)}, out);
-  return out ? result : placement.finish(result);
+  const ops::Inputs given(inputs.begin(), std::ranges::find(inputs, nullptr));
+  return out ? ops::evaluate_for(program, given, out)
+             : placement.finish(ops::evaluate(program, given));
 }
 
 Tensor converted_on_host(const Tensor& number, DType dtype) {

@@ -48,20 +48,19 @@ Placement::Placement(std::initializer_list<const Tensor*> operands) {
   }
 }
 
-Tensor Placement::finish(const Tensor& result) const {
+Tensor Placement::finish(Tensor&& result) const {
+  if (!resident_ && result.is_on_host()) return std::move(result);
   return resident_ ? moved_to(current_backend(), result) : to_host(result);
 }
 
 Tensor deliver(Tensor result, const Tensor& out) {
   result = writable(std::move(result));
-  if (!out) return result;
   check_out(out, result.dtype(), result.shape());
   copy_into(result, out);
   return out;
 }
 
 Tensor evaluate_for(const Program& program, Inputs inputs, const Tensor& out) {
-  if (!out) return evaluate(program, inputs);
   check_out(out, program.dtype(), common_shape(inputs));
   if (&backend_of(out) != &current_backend() ||
       std::ranges::any_of(inputs, [&](const Tensor* input) { return interferes(*input, out); })) {

@@ -16,19 +16,17 @@ class Placement {
   Placement(std::initializer_list<const Tensor*> operands);
 
   /// `result` on that device, or in main memory if all the operands were.
-  Tensor finish(const Tensor& result) const;
+  Tensor finish(Tensor&& result) const;
 
  private:
   std::optional<ContextScope> scope_;
   bool resident_ = false;
 };
 
-/// `result`, copied to `out` if that is given. It never shares memory with an operand or repeats
-/// an element, as views and broadcasts do.
+/// Copies `result` to `out`, which may overlap it, and returns `out`.
 Tensor deliver(Tensor result, const Tensor& out);
 
-/// Like `evaluate`, but straight into `out` if that is given and its overlap with the inputs
-/// allows.
+/// Like `evaluate`, but into `out`: directly, if its overlap with the inputs allows.
 Tensor evaluate_for(const Program& program, Inputs inputs, const Tensor& out);
 
 }  // namespace anybf16::ops

@@ -10,7 +10,9 @@ namespace anybf16::ops {
 
 Dims common_shape(Inputs inputs) {
   Dims shape = inputs[0]->shape();
-  for (const Tensor* input : inputs.subspan(1)) shape = broadcast_shapes(shape, input->shape());
+  for (const Tensor* input : inputs.subspan(1)) {
+    if (input->shape() != shape) shape = broadcast_shapes(shape, input->shape());
+  }
   return shape;
 }
 
@@ -19,7 +21,8 @@ Tensor evaluate(const Program& program, Inputs inputs) {
   const auto model =
       std::ranges::find(inputs, shape, [](const Tensor* x) -> const Dims& { return x->shape(); });
   Tensor out = allocate_for(inputs, program.dtype(), shape);
-  if (model != inputs.end()) out = laid_out_like(**model, std::move(out));
+  if (model != inputs.end() && !(*model)->is_contiguous())
+    out = laid_out_like(**model, std::move(out));
   evaluate_into(program, inputs, out);
   return out;
 }

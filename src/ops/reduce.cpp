@@ -71,10 +71,10 @@ Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
   }
   Tensor& terms = rows.terms;
   if (terms.stride(-1) != 1 && !has_contiguous_axis(terms.at(-1, 0))) terms = contiguous(terms);
-  const Tensor out =
-      laid_out_like(terms.at(-1, 0), allocate(accumulator_type(x.dtype()), rows.result_shape));
+  Tensor out = allocate(accumulator_type(x.dtype()), rows.result_shape);
+  if (!terms.is_contiguous()) out = laid_out_like(terms.at(-1, 0), std::move(out));
   launch(primitive::Reduce{op, terms, out});
-  return rows.restore(out, keep_axes);
+  return rows.restore(std::move(out), keep_axes);
 }
 
 Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {

@@ -46,6 +46,24 @@ bool is_dense(const Plane& plane, const Loop::Tile& tile, int size) {
   return plane.column_stride == size && (tile.rows == 1 || plane.row_stride == tile.columns * size);
 }
 
+/// Whether `x` is an array with an element for each of `out`.
+bool is_like(const Tensor& x, const Tensor& out) {
+  return x.size() == out.size() && x.is_contiguous();
+}
+
+ElementKernel kernel_of(Code code, const Instruction& step) {
+  return find_element_kernel({step.op, code[step.slots[0]].dtype, step.dtype, step.rounding});
+}
+
+/// `array_of(slot)` is the result of an earlier instruction.
+template <class F>
+ElementCall call_of(const Instruction& step, void* out, std::int64_t count, const F& array_of) {
+  ElementCall call{
+      .in = {}, .out = out, .count = count, .rounding = step.rounding, .immediate = step.immediate};
+  for (int i = 0; i < step.arity; ++i) call.in[i] = array_of(step.slots[i]);
+  return call;
+}
+
 /// The instructions that lead from the bound ones to the last one.
 class Evaluation {
  public:
@@ -68,15 +86,12 @@ class Evaluation {
       } else {
         steps_ |= bit(slot);
         for (const int operand : step.operands()) needed |= bit(operand);
-        kernels_[slot] =
-            find_element_kernel({step.op, code[step.slots[0]].dtype, step.dtype, step.rounding});
+        kernels_[slot] = kernel_of(code, step);
         cycles_per_element_ += cost(step);
       }
     }
     // All the arrays of a tile fit the L1 cache together, unless there are none but the operands.
-    const auto is_plain = [&](const Tensor* x) {
-      return x->size() == out.size() && x->is_contiguous();
-    };
+    const auto is_plain = [&](const Tensor* x) { return is_like(*x, out); };
     const bool direct = steps_ == bit(result_) && constants_ == 0 && out.size() > 4096 &&
                         std::all_of(operands.begin(), operands.begin() + operand_count, is_plain);
     const std::int64_t tile_bytes = direct ? 128 << 10 : 24 << 10;
@@ -131,12 +146,8 @@ class Evaluation {
       }
       for_each_bit(steps_, [&](int slot) {
         const Instruction& step = code_[slot];
-        ElementCall call{.in = {},
-                         .out = values[slot],
-                         .count = tile.rows * tile.columns,
-                         .rounding = step.rounding,
-                         .immediate = step.immediate};
-        for (int i = 0; i < step.arity; ++i) call.in[i] = values[step.slots[i]];
+        ElementCall call = call_of(step, values[slot], tile.rows * tile.columns,
+                                   [&](int from) { return values[from]; });
         if (step.rounding == Rounding::stochastic) {
           call.first_index = (target.data - out_.data()) / size;
         }
@@ -216,6 +227,24 @@ void elementwise(const primitive::Elementwise& work) {
   evaluate(code, bindings, work.out);
 }
 
+bool is_one_small_step(const primitive::Elementwise& work) {
+  const Code code = work.program.code();
+  return code.back().arity > 0 && work.out.size() * cost(code.back()) < least_parallel_cycles &&
+         std::all_of(
+             code.begin(), code.end() - 1,
+             [](const Instruction& step) { return step.op == Op::input; }) &&
+         work.out.is_contiguous() &&
+         std::ranges::all_of(work.inputs, [&](const Tensor* x) { return is_like(*x, work.out); });
+}
+
+void one_step(const primitive::Elementwise& work) {
+  const Code code = work.program.code();
+  const Instruction& step = code.back();
+  kernel_of(code, step)(call_of(step, work.out.data(), work.out.size(), [&](int slot) {
+    return work.inputs[code[slot].immediate]->data();
+  }));
+}
+
 bool is_worth_a_table(const primitive::Elementwise& work) {
   if (work.out.size() < 256 || work.inputs.size() != 1 || work.inputs[0]->dtype() != DType::bf16 ||
       work.out.dtype() != DType::bf16) {
@@ -246,7 +275,10 @@ void by_table(const primitive::Elementwise& work) {
 void add_elementwise_kernels(Backend& backend) {
   backend.add<primitive::Elementwise>(
       {"elementwise.table", "a costly function of one bf16 becomes a table once it is in heavy use",
-       by_table, 1, is_worth_a_table});
+       by_table, 2, is_worth_a_table});
+  backend.add<primitive::Elementwise>({"elementwise.step",
+                                       "one instruction on small plain arrays needs no tiles",
+                                       one_step, 1, is_one_small_step});
   backend.add<primitive::Elementwise>(
       {"elementwise.tiled", "runs any program on vectors, a tile at a time", elementwise});
 }
