@@ -83,19 +83,22 @@ const DLPackExchangeAPI* exchange_api_of(nb::handle value) {
 
 nb::object wrap_for_dlpack(const DLPackExchangeAPI& api, Tensor&& tensor) {
   struct Exported : DLManagedTensorVersioned {
+    explicit Exported(Tensor&& result) : tensor(std::move(result)) {
+      version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
+      manager_ctx = nullptr;
+      deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self); };
+      flags = 0;
+      dl_tensor = {tensor.data(),
+                   {kDLCPU, 0},
+                   tensor.rank(),
+                   dlpack_type(tensor.dtype()),
+                   const_cast<std::int64_t*>(tensor.shape().begin()),
+                   const_cast<std::int64_t*>(tensor.strides().begin()),
+                   0};
+    }
     Tensor tensor;
   };
-  auto* exported = new Exported{{}, std::move(tensor)};
-  const Tensor& held = exported->tensor;
-  exported->version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION};
-  exported->deleter = [](DLManagedTensorVersioned* self) { delete static_cast<Exported*>(self); };
-  exported->dl_tensor = {held.data(),
-                         {kDLCPU, 0},
-                         held.rank(),
-                         dlpack_type(held.dtype()),
-                         const_cast<std::int64_t*>(held.shape().begin()),
-                         const_cast<std::int64_t*>(held.strides().begin()),
-                         0};
+  auto* exported = new Exported(std::move(tensor));
   void* object = nullptr;
   if (api.managed_tensor_to_py_object_no_sync(exported, &object) != 0) throw nb::python_error();
   return nb::steal(static_cast<PyObject*>(object));
