@@ -72,7 +72,7 @@ Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) 
 
   // The cache may also have to hold the block that is being fetched.
   const std::int64_t block_bytes =
-      std::clamp<std::int64_t>(l2_bytes() / 8 * (has_many_rows(p) ? 4 : 3), 256 << 10, 512 << 10);
+      std::clamp<std::int64_t>(l2_bytes() / (has_many_rows(p) ? 2 : 4), 256 << 10, 512 << 10);
   const std::int64_t fitting = block_bytes / (terms * right_size);
   std::int64_t columns = std::clamp<std::int64_t>(fitting / 64 * 64, 64, 1024);
   if (stays_unpacked(p)) {

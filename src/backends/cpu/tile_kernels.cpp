@@ -24,12 +24,13 @@ namespace {
 
 // Packing.
 
-/// Tracks the least nonzero magnitude among pairs of bf16.
+/// Tracks the least nonzero magnitude among pairs of bf16, which only the native dot product needs.
 class LeastExponent {
  public:
   HWY_INLINE LeastExponent() : least_(hn::Set(dh, 0xffff)) {}
 
   HWY_INLINE Words see(Words pairs) {
+    if constexpr (HWY_TARGET != HWY_AVX3) return pairs;
     // Doubling drops the sign, and taking one away then sends zero to the far end.
     const auto halves = hn::BitCast(dh, pairs);
     least_ = hn::Min(least_, hn::Sub(hn::Add(halves, halves), hn::Set(dh, 1)));
@@ -45,8 +46,9 @@ class LeastExponent {
 /// The words for the next steps of a row or column that is contiguous along k.
 template <class T>
 HWY_INLINE Words load_steps(const T* from, std::int64_t available) {
-  const auto words = hn::BitCast(du, load(hn::ScalableTag<T>(), from, available));
-  return sizeof(T) == 2 ? hn::RotateRight<16>(words) : words;
+  const hn::ScalableTag<T> d;
+  const auto terms = load(d, from, available);
+  return hn::BitCast(du, sizeof(T) == 2 ? hn::Reverse2(d, terms) : terms);
 }
 
 /// The words for one step of neighbouring columns. `more` is whether the next k exists.

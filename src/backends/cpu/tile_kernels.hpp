@@ -113,7 +113,8 @@ struct TileResult {
   std::int64_t columns;
 };
 
-/// The functions that make pairs return the least biased exponent of a nonzero element.
+/// Where there is a `dot_pairs`, the functions that make pairs return the least biased exponent of
+/// a nonzero element.
 struct TileKernels {
   int tile_rows;
   int tile_columns;
