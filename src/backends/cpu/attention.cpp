@@ -2,6 +2,7 @@
 // softmax is the ordinary one, and the bits are those of the separate primitives.
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <span>
 #include <utility>
 
@@ -60,7 +61,8 @@ class Head {
       const auto rows = static_cast<int>(std::min<std::int64_t>(kernels_.tile_rows, end_row - row));
       const std::int64_t seen = std::max<std::int64_t>(keys_seen_by(row + rows - 1), 1);
       score(row, rows, seen);
-      for (int r = 0; r < rows; ++r) weigh(row + r, scores(r), seen);
+      for (int r = 0; r < rows; ++r) mask(row + r, scores(r), seen);
+      weigh(row, rows, seen);
       sum_values(row, rows, seen);
     }
   }
@@ -110,7 +112,7 @@ class Head {
     }
   }
 
-  void weigh(std::int64_t row, float* row_scores, std::int64_t seen) {
+  void mask(std::int64_t row, float* row_scores, std::int64_t seen) {
     ScoreRow scores{row_scores, keys_seen_by(row), static_cast<float>(work_.scale)};
     if (const Tensor& mask = work_.mask; mask && mask.dtype() == DType::boolean) {
       scores.visible = reinterpret_cast<const std::uint8_t*>(by_query(mask, row));
@@ -119,10 +121,17 @@ class Head {
                         scores.length);
       scores.addends = scratch_.region<float>(mask_region);
     }
-    if (work_.log_sums != nullptr)
-      scores.log_sum = reinterpret_cast<float*>(by_query(*work_.log_sums, row));
-    weigh_scores(scores);
-    std::fill(row_scores + scores.length, row_scores + seen, 0.0f);
+    mask_scores(scores);
+    std::fill(row_scores + scores.length, row_scores + seen,
+              -std::numeric_limits<float>::infinity());
+  }
+
+  void weigh(std::int64_t row, int rows, std::int64_t seen) {
+    float log_sums[max_tile_rows];
+    const bool wanted = work_.log_sums != nullptr;
+    weigh_scores({scores(0), seen, score_stride_, rows, wanted ? log_sums : nullptr});
+    for (int r = 0; r < rows && wanted; ++r)
+      *reinterpret_cast<float*>(by_query(*work_.log_sums, row + r)) = log_sums[r];
   }
 
   void sum_values(std::int64_t row, int rows, std::int64_t seen) {

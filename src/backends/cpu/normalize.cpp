@@ -82,9 +82,10 @@ struct Row {
   T* work;
   Stored* out;
   std::int64_t length;
+  std::int64_t stride = length;  ///< To the next row.
 
   HWY_INLINE Row later(std::int64_t rows) const {
-    return {in + rows * length, work + rows * length, out + rows * length, length};
+    return {in + rows * stride, work + rows * stride, out + rows * stride, length, stride};
   }
   HWY_INLINE Vector<T> term(std::int64_t i, std::int64_t available) const {
     return load_wide(hn::ScalableTag<T>(), in + i, available);
@@ -94,11 +95,13 @@ struct Row {
 /// The most rows that go through softmax's passes together.
 constexpr std::int64_t max_batch = 16;
 
-/// `count` rows that follow each other. Each pass ends in a long wait for its result, so it takes
+std::int64_t batch_for(std::int64_t length) { return std::min(ceil_div(2048, length), max_batch); }
+
+/// `count` rows. Each pass ends in a long wait for its result, so it takes
 /// them all before the next starts.
 template <class Stored>
 void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t count,
-                  AccumulatorOf<Stored>* log_sum = nullptr) {
+                  float* log_sums = nullptr) {
   using T = AccumulatorOf<Stored>;
   const hn::ScalableTag<T> d;
   const std::int64_t length = first.length;
@@ -135,15 +138,19 @@ void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t coun
     return [d, work = first.later(r).work](std::int64_t i, std::int64_t n)
                HWY_ATTR { return load(d, work + i, n); };
   };
-  T scales[max_batch];
-  for (std::int64_t r = 0; r < count; ++r) {
-    const T sum = reduce_row<Op::add>(d, length, weights_of(r));
-    if (log_sum != nullptr) log_sum[r] = empty[r] ? 0 : tops[r] + log_of(sum);
-    scales[r] = 1 / sum;
+  T sums[max_batch];
+  for (std::int64_t r = 0; r < count; ++r) sums[r] = reduce_row<Op::add>(d, length, weights_of(r));
+  if constexpr (std::is_same_v<Stored, float>) {
+    if (log_sums != nullptr) {
+      write_row(log_sums, count, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+        return hn::Add(load(d, tops + i, n), lanes::log_f32(load(d, sums + i, n)).raw);
+      });
+      for (std::int64_t r = 0; r < count; ++r) log_sums[r] = empty[r] ? 0 : log_sums[r];
+    }
   }
   for (std::int64_t r = 0; r < count; ++r) {
     write_row(first.later(r).out, length,
-              [d, weights = weights_of(r), scale = scales[r]](std::int64_t i, std::int64_t n)
+              [d, weights = weights_of(r), scale = 1 / sums[r]](std::int64_t i, std::int64_t n)
                   HWY_ATTR { return hn::Mul(weights(i, n), hn::Set(d, scale)); });
     if (empty[r]) std::fill_n(first.later(r).out, length, 0);
   }
@@ -193,7 +200,7 @@ void process_rows(const Work& work, double cycles_per_element) {
   const Tensor& in = work.in;
   const Tensor& out = work.out;
   const std::int64_t length = in.shape(-1);
-  const std::int64_t batch = std::min(ceil_div(2048, length), max_batch);
+  const std::int64_t batch = batch_for(length);
   const auto body = [&](std::int64_t first, std::int64_t end) {
     const Scratch scratch{batch * length * std::int64_t{sizeof(T)}};
     T* x = scratch.region<T>(0);
@@ -224,7 +231,7 @@ void process(const Work& work, double cycles_in_f32, double cycles_in_f64) {
 
 }  // namespace
 
-void weigh_row(const ScoreRow& row) {
+void mask_row(const ScoreRow& row) {
   const hn::ScalableTag<float> d;
   const auto scale = hn::Set(d, row.scale);
   write_row(row.scores, row.length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
@@ -237,8 +244,15 @@ void weigh_row(const ScoreRow& row) {
     return hn::IfThenElse(hn::RebindMask(d, hn::Eq(flags, hn::Zero(du))),
                           hn::Set(d, neutral<Op::fmax, float>), score);
   });
-  softmax_rows(Softmax::Form::zero_if_all_masked,
-               Row<float>{row.scores, row.scores, row.scores, row.length}, 1, row.log_sum);
+}
+
+void weigh_rows(const ScoreRows& rows) {
+  const Row<float> first{rows.scores, rows.scores, rows.scores, rows.length, rows.stride};
+  const std::int64_t batch = batch_for(rows.length);
+  for (std::int64_t r = 0; r < rows.count; r += batch) {
+    softmax_rows(Softmax::Form::zero_if_all_masked, first.later(r), std::min(batch, rows.count - r),
+                 rows.log_sums != nullptr ? rows.log_sums + r : nullptr);
+  }
 }
 
 void softmax(const Softmax& work) { process(work, 1, 20); }
@@ -251,9 +265,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace anybf16::cpu {
 
-void weigh_scores(const ScoreRow& row) {
-  static const auto kernel = ANYBF16_FOR_ACTIVE_TARGET(weigh_row);
+void mask_scores(const ScoreRow& row) {
+  static const auto kernel = ANYBF16_FOR_ACTIVE_TARGET(mask_row);
   kernel(row);
+}
+
+void weigh_scores(const ScoreRows& rows) {
+  static const auto kernel = ANYBF16_FOR_ACTIVE_TARGET(weigh_rows);
+  kernel(rows);
 }
 
 void add_normalize_kernels(Backend& backend) {

@@ -11,11 +11,21 @@ struct ScoreRow {
   float scale;
   const float* addends = nullptr;
   const std::uint8_t* visible = nullptr;
-  float* log_sum =
-      nullptr;  ///< If set, gets the logarithm of the sum of exponentials, or 0 for none.
 };
 
-/// Scales and masks the row, and takes its softmax in place. If all is masked, that is zeros.
-void weigh_scores(const ScoreRow& row);
+/// Scales and masks the row in place.
+void mask_scores(const ScoreRow& row);
+
+/// `count` rows of masked scores, `stride` apart.
+struct ScoreRows {
+  float* scores;
+  std::int64_t length;
+  std::int64_t stride;
+  std::int64_t count;
+  float* log_sums;  ///< If set, gets the logarithm of each sum of exponentials, or 0 for none.
+};
+
+/// Takes the softmax of each row in place. If all is masked, that is zeros.
+void weigh_scores(const ScoreRows& rows);
 
 }  // namespace anybf16::cpu
