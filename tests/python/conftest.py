@@ -2,11 +2,15 @@
 
 import functools
 import os
+import signal
 
 import anybf16
 from support import DEVICE, ROOT
 
 os.environ.setdefault("ANYBF16_CACHE_DIR", str(ROOT / "build/release/kernels"))
+
+# A shell's background job starts with Ctrl-C ignored, and the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if DEVICE != "cpu":
     for name, function in vars(anybf16._core).items():
