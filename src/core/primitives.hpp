@@ -213,6 +213,19 @@ struct Window {
   Dims pads_after;
 };
 
+/// How many elements of `axis` lie between the window's first tap and its last, inclusive.
+inline std::int64_t span_of(const Window& window, int axis) {
+  return (window.size[axis] - 1) * window.dilations[axis] + 1;
+}
+
+/// Whether each pixel of the result comes from the same pixel of the input alone.
+inline bool is_pointwise(const Window& window) {
+  const Dims ones = Dims::filled(window.size.size(), 1);
+  const Dims zeros = Dims::filled(ones.size(), 0);
+  return window.size == ones && window.strides == ones && window.pads_before == zeros &&
+         window.pads_after == zeros;
+}
+
 /// Convolution of contiguous [batch, spatial..., channels] tensors. `filter` is
 /// [groups, window positions * input channels of a group, output channels of a group], and
 /// otherwise like the `b` of Matmul. Padding counts as zeros.

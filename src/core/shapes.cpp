@@ -1,7 +1,6 @@
 #include "core/shapes.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #include "core/check.hpp"
 
@@ -36,11 +35,7 @@ Dims dense_strides(const Dims& shape, const Dims& order) {
 }
 
 Dims row_major_strides(const Dims& shape) {
-  Dims strides = shape;
-  std::int64_t stride = 1;
-  for (int axis = shape.size() - 1; axis >= 0; --axis)
-    stride *= std::exchange(strides[axis], stride);
-  return strides;
+  return dense_strides(shape, Dims::range(0, shape.size()));
 }
 
 Dims broadcast_shapes(const Dims& a, const Dims& b) {

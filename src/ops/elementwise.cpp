@@ -21,8 +21,7 @@ Tensor evaluate(const Program& program, Inputs inputs) {
   const auto model =
       std::ranges::find(inputs, shape, [](const Tensor* x) -> const Dims& { return x->shape(); });
   Tensor out = allocate_for(inputs, program.dtype(), shape);
-  if (model != inputs.end() && !(*model)->is_contiguous())
-    out = laid_out_like(**model, std::move(out));
+  if (model != inputs.end()) out = laid_out_like(**model, std::move(out));
   evaluate_into(program, inputs, out);
   return out;
 }

@@ -34,14 +34,6 @@ bool is_depthwise(const Tensor& filter, std::int64_t groups) {
   return filter.shape(0) == groups && filter.shape(1) == 1;
 }
 
-/// Whether each pixel of the result comes from the same pixel of the input alone.
-bool is_pointwise(const Window& window) {
-  const Dims ones = Dims::filled(window.size.size(), 1);
-  const Dims zeros = Dims::filled(ones.size(), 0);
-  return window.size == ones && window.strides == ones && window.pads_before == zeros &&
-         window.pads_after == zeros;
-}
-
 void check_groups(const Tensor& filter, std::int64_t groups) {
   require(filter.rank() >= 3 && groups >= 1 && filter.shape(0) % groups == 0,
           "filter {} does not suit {} groups", filter, groups);

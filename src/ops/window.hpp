@@ -11,11 +11,6 @@ namespace anybf16::ops {
 
 using primitive::Window;
 
-/// How many elements of `axis` lie between the window's first tap and its last, inclusive.
-inline std::int64_t span_of(const Window& window, int axis) {
-  return (window.size[axis] - 1) * window.dilations[axis] + 1;
-}
-
 /// Throws unless `window` has a sound entry for each spatial axis of `x`.
 void check_window(const Window& window, const Tensor& x);
 

@@ -97,8 +97,8 @@ constexpr std::int64_t max_batch = 16;
 
 std::int64_t batch_for(std::int64_t length) { return std::min(ceil_div(2048, length), max_batch); }
 
-/// `count` rows. Each pass ends in a long wait for its result, so it takes
-/// them all before the next starts.
+/// `count` rows. Each pass ends in a long wait for its result, so it takes them all before the next
+/// starts.
 template <class Stored>
 void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t count,
                   float* log_sums = nullptr) {

@@ -16,8 +16,7 @@ Dims padded_shape(const Conv& work) {
   const primitive::Window& window = work.window;
   Dims shape = work.in.shape();
   for (int axis = 0; axis < window.size.size(); ++axis) {
-    shape[axis + 1] = (work.out.shape(axis + 1) - 1) * window.strides[axis] +
-                      (window.size[axis] - 1) * window.dilations[axis] + 1;
+    shape[axis + 1] = (work.out.shape(axis + 1) - 1) * window.strides[axis] + span_of(window, axis);
   }
   // The rows of a tile must not all fall in one set of the cache.
   if (shape.back() % 256 == 0) shape.back() += 32;

@@ -13,9 +13,10 @@ namespace {
 /// The items that share a row.
 std::int64_t team_size() { return Gpu::current().is_cpu() ? 1 : reduction_partials; }
 
-Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out) {
-  // A CPU shares groups among its threads, so they are small.
-  Launch launch(file, name, !Gpu::current().is_cpu() ? 128 : name == "top_k" ? 1 : 8);
+/// A CPU shares groups among its threads, so there they are small.
+Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out,
+             int cpu_group_size = 8) {
+  Launch launch(file, name, Gpu::current().is_cpu() ? cpu_group_size : 128);
   launch.define("IN", in.dtype()).define("OUT", out.dtype()).define("TEAM", team_size());
   return launch.accumulate(in.dtype());
 }
@@ -57,7 +58,7 @@ void reduce(const primitive::Reduce& work) {
 
 void top_k(const primitive::TopK& work) {
   const std::int64_t length = work.in.shape(-1);
-  start("top_k", "top_k", work.in, work.positions)
+  start("top_k", "top_k", work.in, work.positions, 1)
       .tensor(work.positions)
       .tensor(work.in)
       .numbers({length, work.positions.shape(-1), work.largest, work.nan_first})

@@ -60,14 +60,6 @@ void depthwise(const Conv& work) {
   });
 }
 
-/// Whether the windows are just the input's pixels.
-bool is_pointwise(const Conv& work) {
-  const Window& w = work.window;
-  const Dims ones = Dims::filled(w.size.size(), 1);
-  return w.size == ones && w.strides == ones &&
-         work.in.size() / work.in.shape(-1) == work.out.size() / work.out.shape(-1);
-}
-
 /// Writes the windows of a bounded number of pixels at a time to memory, as the rows of a product.
 void unfolded(const Conv& work) {
   constexpr std::int64_t max_elements = 32 << 20;
@@ -82,7 +74,7 @@ void unfolded(const Conv& work) {
   const auto multiply = [&](const Tensor& rows, const Tensor& part) {
     gpu.launch(primitive::Matmul{rows.move_axis(1, 0), work.filter, bias, part.move_axis(1, 0)});
   };
-  if (is_pointwise(work)) return multiply(*in.try_reshape({pixels, groups, k}), out);
+  if (is_pointwise(work.window)) return multiply(*in.try_reshape({pixels, groups, k}), out);
 
   const DType bits = bits_type(in.dtype());
   const std::int64_t channels = in.shape(-1) / groups;

@@ -14,7 +14,6 @@
 namespace anybf16::onnx_import {
 namespace {
 
-using ops::span_of;
 using ops::Window;
 
 /// The attributes that describe a window. What they leave open depends on the input's shape.
