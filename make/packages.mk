@@ -14,8 +14,8 @@ test-torch: dist $(TORCH_ENV)/.ready ## Test the wheel beside PyTorch
 	$(TORCH_ENV)/bin/python -m pytest tests/python/test_torch_*.py
 
 # PyPI's PyTorch brings 4 GB of CUDA, and conda-forge's does not solve beside libonnx.
-$(TORCH_ENV)/.ready: make/packages.mk
+$(TORCH_ENV)/.ready: make/packages.mk pyproject.toml
 	$(CONDA) $(if $(wildcard $(TORCH_ENV)/conda-meta),install,create) -y --quiet -p $(TORCH_ENV) \
 	  --override-channels -c conda-forge 'python 3.12.*' 'pytorch-cpu >=2.11' ml_dtypes pip pytest
-	$(TORCH_ENV)/bin/python -m pip install --quiet --root-user-action=ignore onnx
+	$(TORCH_ENV)/bin/python -m pip install --quiet --root-user-action=ignore --group export --group test
 	touch $@
