@@ -25,7 +25,7 @@ test-checkpoints: build .conda-peers/.ready ## Download real models, export them
 .conda-peers/.ready: pyproject.toml | .conda/.dev
 	python -m venv --system-site-packages .conda-peers
 	$(PEERS_PYTHON) -m pip install --quiet 'pip>=25.1'
-	$(PEERS_PYTHON) -m pip install --quiet --group export
+	$(PEERS_PYTHON) -m pip install --quiet --group export --group builders
 	touch $@
 
 # llama.cpp is compiled for this CPU.

@@ -6,7 +6,8 @@ find_package(CLI11 REQUIRED)
 
 anybf16_add_layer(core
   SOURCES aspects.cpp block_pool.cpp check.cpp context.cpp element.cpp host_memory.cpp
-          interrupt.cpp merged_axes.cpp program.cpp shapes.cpp tensor.cpp write_file.cpp
+          interrupt.cpp merged_axes.cpp program.cpp shapes.cpp system_limits.cpp tensor.cpp
+          write_file.cpp
   USES anybf16_headers fmt::fmt)
 
 anybf16_add_layer(backends/cpu

@@ -1,7 +1,10 @@
 # The runtime's C++ tests. tests/python checks its results against NumPy and ONNX.
 add_executable(runtime_test
-  core/backend_test.cpp core/tensor_test.cpp graph/passes_test.cpp onnx/session_test.cpp
-  onnx/threads_test.cpp ops/array_test.cpp)
+  core/backend_test.cpp core/system_limits_test.cpp core/tensor_test.cpp graph/passes_test.cpp
+  io/proto_file_test.cpp onnx/session_test.cpp onnx/threads_test.cpp ops/array_test.cpp)
+target_link_libraries(runtime_test PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
+target_include_directories(runtime_test PRIVATE $<TARGET_PROPERTY:anybf16_io,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_options(runtime_test PRIVATE $<TARGET_PROPERTY:anybf16_io,INTERFACE_COMPILE_OPTIONS>)
 target_compile_definitions(runtime_test PRIVATE ANYBF16_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 gtest_discover_tests(runtime_test DISCOVERY_MODE PRE_TEST)
 

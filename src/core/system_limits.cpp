@@ -1,0 +1,1 @@
+#include "core/system_limits.hpp"

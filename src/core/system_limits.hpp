@@ -1,0 +1,2 @@
+// What the system and the container allow this process: processors and memory.
+#pragma once

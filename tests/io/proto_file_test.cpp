@@ -1,0 +1,1 @@
+#include "io/proto_file.hpp"
