@@ -15,7 +15,7 @@ struct NamedTensor {
 };
 
 /// Reads a .pb (ONNX TensorProto), .npy or .safetensors file. From a .safetensors file with several
-/// tensors it takes the one called `name`. The result may map the file.
+/// tensors it takes the one called `name`. The result does not depend on the file.
 NamedTensor load_tensor(const std::filesystem::path& path, std::string_view name = {});
 
 /// Writes an ONNX TensorProto. The file appears whole or not at all.

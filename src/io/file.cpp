@@ -7,21 +7,14 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "core/check.hpp"
+#include "core/mapped_buffer.hpp"
 #include "core/write_file.hpp"
 
 namespace anybf16::io {
 namespace {
-
-/// Tells the system that the pages wholly inside `bytes` need not stay in memory.
-void release_pages(std::string_view bytes) {
-  const std::size_t page = sysconf(_SC_PAGESIZE);
-  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
-  if (bytes.size() < lead + page) return;
-  madvise(const_cast<char*>(bytes.data()) + lead, (bytes.size() - lead) / page * page,
-          MADV_DONTNEED);
-}
 
 void check_length(std::uint64_t length, DType dtype, const Dims& shape) {
   const std::int64_t needed = element_count(shape) * size_of(dtype);
@@ -30,6 +23,21 @@ void check_length(std::uint64_t length, DType dtype, const Dims& shape) {
 }
 
 }  // namespace
+
+struct Contents::Mapping {
+  std::filesystem::path path;
+  struct stat status;
+  std::vector<std::weak_ptr<MappedBuffer>> views;
+
+  /// A file that has been renamed or replaced by another is still whole.
+  bool was_overwritten() const {
+    struct stat now{};
+    return stat(path.c_str(), &now) == 0 && now.st_dev == status.st_dev &&
+           now.st_ino == status.st_ino &&
+           (now.st_size != status.st_size || now.st_mtim.tv_sec != status.st_mtim.tv_sec ||
+            now.st_mtim.tv_nsec != status.st_mtim.tv_nsec);
+  }
+};
 
 Contents Contents::map(const std::filesystem::path& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -47,7 +55,7 @@ Contents Contents::map(const std::filesystem::path& path) {
   Contents contents;
   contents.owner_ = std::shared_ptr<void>(address, [size](void* start) { munmap(start, size); });
   contents.bytes_ = {static_cast<const char*>(address), size};
-  contents.mapped_ = true;
+  contents.mapping_ = std::make_shared<Mapping>(path, status);
   return contents;
 }
 
@@ -66,13 +74,23 @@ Tensor Contents::tensor(std::uint64_t offset, std::uint64_t length, DType dtype,
           bytes_.size(), length, offset);
   check_length(length, dtype, shape);
   const std::string_view data = bytes_.substr(offset, length);
-  if (!mapped_) return copy_tensor(data, dtype, shape);
+  if (!mapping_) return copy_tensor(data, dtype, shape);
 
-  const std::shared_ptr<const void> pages(
-      owner_.get(), [data, file = owner_](const void*) { release_pages(data); });
+  const auto view = std::make_shared<MappedBuffer>(data, owner_);
+  // The view's end then frees the pages that the copy has read.
   if (offset % size_of(dtype) != 0 || dtype == DType::boolean)
     return copy_tensor(data, dtype, shape);
-  return Tensor::borrow(data.data(), dtype, shape, {}, pages);
+  mapping_->views.push_back(view);
+  return {view, dtype, shape};
+}
+
+void Contents::detach_tensors() const {
+  if (!mapping_) return;
+  for (const auto& view : std::exchange(mapping_->views, {})) {
+    if (const auto buffer = view.lock()) buffer->detach();
+  }
+  require(!mapping_->was_overwritten(), "{} changed while it was being read",
+          quote(mapping_->path.string()));
 }
 
 Tensor copy_tensor(std::string_view bytes, DType dtype, const Dims& shape) {

@@ -23,10 +23,16 @@ class Contents {
   /// just enough. It is a view if the bytes are aligned, and its pages leave memory with it.
   Tensor tensor(std::uint64_t offset, std::uint64_t length, DType dtype, const Dims& shape) const;
 
+  /// Gives each of those tensors that still lives memory of its own, so that the file may change.
+  /// Throws if it has changed already.
+  void detach_tensors() const;
+
  private:
+  struct Mapping;
+
   std::shared_ptr<const void> owner_;
   std::string_view bytes_;
-  bool mapped_ = false;
+  std::shared_ptr<Mapping> mapping_;  // Null for a string.
 };
 
 /// A copy of `bytes`, which must be just enough for the tensor.

@@ -7,6 +7,7 @@
 #include <array>
 #include <charconv>
 #include <climits>
+#include <unordered_map>
 
 #include "core/check.hpp"
 
@@ -25,9 +26,12 @@ constexpr std::array<TensorProto::DataType, all_dtypes.size()> onnx_types = {
     TensorProto::UINT8,    TensorProto::UINT16,  TensorProto::UINT32, TensorProto::UINT64,
     TensorProto::BOOL};
 
+/// Where the raw data of large tensors lies in the file.
+using RawData = std::unordered_map<TensorProto*, std::string_view>;
+
 /// Protobuf parses everything but the fields that are large enough to hold weights. Those are
 /// entered here, down to the raw data of tensors, which is only located.
-bool merge(Message& message, std::string_view bytes, std::string_view file, int depth) {
+bool merge(Message& message, std::string_view bytes, RawData& located, int depth) {
   constexpr std::size_t large = 2048;
   constexpr int max_depth = 100;
   std::size_t merged = 0;
@@ -53,14 +57,14 @@ bool merge(Message& message, std::string_view bytes, std::string_view file, int 
     merged = end;
     if (is_raw_data) {
       auto& tensor = static_cast<TensorProto&>(message);
-      add_external_entry(tensor, "offset", std::to_string(body.begin() - file.begin()));
-      add_external_entry(tensor, "length", std::to_string(length));
+      tensor.clear_raw_data();
+      located[&tensor] = body;
       continue;
     }
     const auto& reflection = *message.GetReflection();
     Message& child = field->is_repeated() ? *reflection.AddMessage(&message, field)
                                           : *reflection.MutableMessage(&message, field);
-    if (!merge(child, body, file, depth + 1)) return false;
+    if (!merge(child, body, located, depth + 1)) return false;
   }
   return message.MergeFromString(bytes.substr(merged));
 }
@@ -108,7 +112,20 @@ void add_external_entry(TensorProto& tensor, std::string_view key, std::string_v
 
 ProtoFile::ProtoFile(const fs::path& path) : contents_(Contents::map(path)), path_(path) {}
 
-bool ProtoFile::parse(Message& message) const { return merge(message, bytes(), bytes(), 0); }
+bool ProtoFile::parse(Message& message) const {
+  RawData located;
+  if (!merge(message, bytes(), located, 0)) return false;
+  // Fields come in any order, and the last of a kind counts. So only a whole tensor shows whether
+  // the located bytes are its data.
+  for (const auto& [tensor, data] : located) {
+    if (tensor->has_raw_data() || tensor->data_location() == TensorProto::EXTERNAL) continue;
+    tensor->clear_external_data();
+    add_external_entry(*tensor, "location", "");
+    add_external_entry(*tensor, "offset", std::to_string(data.begin() - bytes().begin()));
+    add_external_entry(*tensor, "length", std::to_string(data.size()));
+  }
+  return true;
+}
 
 Tensor ProtoFile::tensor(const TensorProto& proto) {
   const Dims shape(std::span(proto.dims().data(), proto.dims().size()));
@@ -134,6 +151,11 @@ Tensor ProtoFile::external_bytes(const TensorProto& proto) {
   return tensor(proto);
 }
 
+void ProtoFile::detach_tensors() const {
+  contents_.detach_tensors();
+  for (const auto& [location, contents] : external_files_) contents.detach_tensors();
+}
+
 bool ProtoFile::has_read(const fs::path& path) const {
   std::error_code absent;
   const auto is_same = [&](const auto& file) {
@@ -145,7 +167,7 @@ bool ProtoFile::has_read(const fs::path& path) const {
 
 Tensor ProtoFile::stored_tensor(const TensorProto& proto, DType dtype, const Dims& shape) {
   if (proto.data_location() == TensorProto::EXTERNAL) return external_tensor(proto, dtype, shape);
-  if (proto.has_raw_data()) return copy_tensor(proto.raw_data(), dtype, shape);
+  if (!proto.raw_data().empty()) return copy_tensor(proto.raw_data(), dtype, shape);
   switch (dtype) {
     case DType::f32: return from_field(proto.float_data(), dtype, shape);
     case DType::f64: return from_field(proto.double_data(), dtype, shape);
@@ -157,7 +179,7 @@ Tensor ProtoFile::stored_tensor(const TensorProto& proto, DType dtype, const Dim
 }
 
 Tensor ProtoFile::external_tensor(const TensorProto& proto, DType dtype, const Dims& shape) {
-  std::string location;
+  std::optional<std::string> location;
   std::uint64_t offset = 0;
   std::uint64_t length = element_count(shape) * size_of(dtype);
   for (const auto& entry : proto.external_data()) {
@@ -165,9 +187,11 @@ Tensor ProtoFile::external_tensor(const TensorProto& proto, DType dtype, const D
     if (entry.key() == "offset") offset = to_size(entry.value());
     if (entry.key() == "length") length = to_size(entry.value());
   }
-  if (location.empty()) return contents_.tensor(offset, length, dtype, shape);
-  return with_context([&] { return "external data " + quote(location); },
-                      [&] { return external_file(location).tensor(offset, length, dtype, shape); });
+  if (!location) fail("its external data has no location");
+  if (location->empty()) return contents_.tensor(offset, length, dtype, shape);
+  return with_context(
+      [&] { return "external data " + quote(*location); },
+      [&] { return external_file(*location).tensor(offset, length, dtype, shape); });
 }
 
 const Contents& ProtoFile::external_file(const std::string& location) {

@@ -42,6 +42,9 @@ class ProtoFile {
   /// The bytes of a tensor of any element type whose data is external.
   Tensor external_bytes(const onnx::TensorProto& proto);
 
+  /// Makes the tensors that still live independent of the files. Throws if one has changed.
+  void detach_tensors() const;
+
   /// Whether `path` is this file, or one that tensors have come from.
   bool has_read(const std::filesystem::path& path) const;
 

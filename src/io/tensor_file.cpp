@@ -15,21 +15,27 @@ NamedTensor read_pb(const std::filesystem::path& path) {
   onnx::TensorProto proto;
   require(file.parse(proto) && proto.has_data_type(),
           "this is not an ONNX tensor, or it is cut short");
-  return {proto.name(), file.tensor(proto)};
+  NamedTensor result{proto.name(), file.tensor(proto)};
+  file.detach_tensors();
+  return result;
+}
+
+NamedTensor read(const std::filesystem::path& path, std::string_view name) {
+  const std::filesystem::path kind = path.extension();
+  if (kind == ".pb") return read_pb(path);
+  require(kind == ".npy" || kind == ".safetensors",
+          "a tensor file must end in .pb, .npy or .safetensors");
+  const io::Contents file = io::Contents::map(path);
+  NamedTensor result =
+      kind == ".npy" ? NamedTensor{{}, io::read_npy(file)} : io::read_safetensors(file, name);
+  file.detach_tensors();
+  return result;
 }
 
 }  // namespace
 
 NamedTensor load_tensor(const std::filesystem::path& path, std::string_view name) {
-  return with_context([&] { return quote(path.string()); },
-                      [&]() -> NamedTensor {
-                        const std::filesystem::path kind = path.extension();
-                        if (kind == ".pb") return read_pb(path);
-                        if (kind == ".npy") return {{}, io::read_npy(io::Contents::map(path))};
-                        if (kind == ".safetensors")
-                          return io::read_safetensors(io::Contents::map(path), name);
-                        fail("a tensor file must end in .pb, .npy or .safetensors");
-                      });
+  return with_context([&] { return quote(path.string()); }, [&] { return read(path, name); });
 }
 
 void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor) {
