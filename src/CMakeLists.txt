@@ -6,8 +6,8 @@ find_package(CLI11 REQUIRED)
 
 anybf16_add_layer(core
   SOURCES aspects.cpp block_pool.cpp check.cpp context.cpp element.cpp host_memory.cpp
-          interrupt.cpp merged_axes.cpp program.cpp shapes.cpp system_limits.cpp tensor.cpp
-          write_file.cpp
+          interrupt.cpp mapped_buffer.cpp merged_axes.cpp program.cpp shapes.cpp system_limits.cpp
+          tensor.cpp write_file.cpp
   USES anybf16_headers fmt::fmt)
 
 anybf16_add_layer(backends/cpu
@@ -34,16 +34,16 @@ target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 include(backends/gpu/gpu.cmake)
 
 anybf16_add_layer(ops
-  SOURCES array.cpp attention.cpp destination.cpp devices.cpp einsum.cpp elementwise.cpp heads.cpp
-          host.cpp indexing.cpp linear_attention.cpp matmul.cpp movement.cpp normalize.cpp
+  SOURCES array.cpp attention.cpp conv_transpose.cpp destination.cpp devices.cpp einsum.cpp
+          einsum_order.cpp elementwise.cpp heads.cpp host.cpp indexing.cpp linear_attention.cpp matmul.cpp movement.cpp normalize.cpp
           quantized.cpp reduce.cpp window.cpp
   USES anybf16_core
   PRIVATE anybf16_cpu anybf16_gpu)
 
 anybf16_add_layer(graph
-  SOURCES executor.cpp fold_constants.cpp fuse_elementwise.cpp graph.cpp join_products.cpp
-          memory_plan.cpp
-          pack_weights.cpp remove_dead_nodes.cpp upload_constants.cpp
+  SOURCES delay_constant_nodes.cpp executor.cpp fold_constants.cpp fuse_elementwise.cpp graph.cpp
+          join_products.cpp memory_plan.cpp pack_weights.cpp remove_dead_nodes.cpp shared_weights.cpp
+          upload_constants.cpp
   USES anybf16_ops)
 
 anybf16_add_layer(io

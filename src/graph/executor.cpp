@@ -13,11 +13,12 @@ namespace anybf16::graph {
 namespace {
 
 Graph prepared(Graph graph, bool optimize) {
-  for (const auto pass :
-       {remove_dead_nodes, fold_constants, fuse_elementwise, join_products, pack_weights}) {
+  for (const auto pass : {remove_dead_nodes, fold_constants, fuse_elementwise, delay_constant_nodes,
+                          join_products, pack_weights}) {
     if (optimize) pass(graph);
   }
   upload_constants(graph);
+  graph.shared = {};
   return graph;
 }
 
@@ -35,6 +36,16 @@ void run_traced(const Node& node, const Call& call, Trace& trace) {
 }
 
 }  // namespace
+
+void run_and_finish(const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Error&) {
+    ops::finish();
+    throw;
+  }
+  ops::finish();
+}
 
 Executor::Executor(Graph graph, bool optimize)
     : optimize_(optimize), graph_(prepared(std::move(graph), optimize)), plan_(graph_, optimize) {

@@ -8,6 +8,10 @@
 
 namespace anybf16::graph {
 
+/// Does `work`, and waits for the device even if it throws: a fault there came first, and must not
+/// be left for later work to find.
+void run_and_finish(const std::function<void()>& work);
+
 /// A graph that is ready to run, on any number of threads at once.
 class Executor {
  public:

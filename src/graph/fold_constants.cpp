@@ -43,8 +43,10 @@ bool try_fold(Graph& graph, const Node& node) {
   }
   for (const Tensor& output : outputs) allowed_bytes -= footprint(output);
   if (allowed_bytes < 0) return false;
+  const bool shared =
+      std::ranges::any_of(inputs, [&](const Tensor* x) { return graph.shared.contains(*x); });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    graph.values[node.outputs[i]].constant = outputs[i];
+    graph.values[node.outputs[i]].constant = shared ? graph.shared.derived(outputs[i]) : outputs[i];
   }
   return true;
 }

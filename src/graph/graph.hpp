@@ -12,6 +12,7 @@
 
 #include "anybf16/tensor.hpp"
 #include "core/program.hpp"
+#include "graph/shared_weights.hpp"
 
 namespace anybf16::graph {
 
@@ -22,6 +23,8 @@ inline constexpr ValueId no_value = -1;
 struct Value {
   DType dtype;
   Tensor constant = {};  ///< If it is known before the graph runs.
+  /// If the value is 16-bit weights that were cast to f32, those weights.
+  ValueId widened_from = no_value;
 };
 
 /// The tensors of one run of a node.
@@ -96,6 +99,8 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+  /// Only the passes need it.
+  SharedWeights shared;
 
   ValueId add_value(DType dtype, Tensor constant = {});
   ValueId add_constant(const Tensor& constant) { return add_value(constant.dtype(), constant); }

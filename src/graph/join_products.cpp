@@ -59,7 +59,8 @@ void join_products(Graph& graph) {
     const Tensor& weights = graph.values[node.inputs[1]].constant;
     // Weights that are also used elsewhere would be kept twice.
     if (weights && weights.dtype() == DType::bf16 && weights.rank() == 2 &&
-        weights.size() <= most_weights && uses[node.inputs[1]] == 1 && views[weights.buffer()] == 1)
+        weights.size() <= most_weights && uses[node.inputs[1]] == 1 &&
+        views[weights.buffer()] == 1 && !graph.shared.contains(weights))
       by_left_operand[{node.inputs[0], weights.shape(0)}].push_back(&node);
   }
   for (auto& [key, nodes] : by_left_operand) {

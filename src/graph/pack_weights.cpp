@@ -47,8 +47,9 @@ void pack_weights(Graph& graph) {
     const auto [entry, is_new] = copies.try_emplace({node->inputs[1], node->packing.form});
     if (is_new) {
       const Tensor weights = graph.values[node->inputs[1]].constant;
-      const Tensor packed = with_context([&] { return node_label(node->op, node->name); },
-                                         [&] { return node->packing.pack(weights); });
+      const Tensor packed = with_context(
+          [&] { return node_label(node->op, node->name); },
+          [&] { return graph.shared.converted(weights, node->packing.form, node->packing.pack); });
       entry->second = graph.add_constant(packed);
       // An embedding that is also the output matrix is kept once.
       for (ValueId* table : tables[weights.buffer()]) {

@@ -14,6 +14,11 @@ void fold_constants(Graph& graph);
 /// Joins each elementwise node into the one elementwise node that reads it.
 void fuse_elementwise(Graph& graph);
 
+/// Moves each node that constant folding has left to just before the first use of its result.
+/// Otherwise all the weights that a model widens or dequantises at its start would be in memory
+/// at once.
+void delay_constant_nodes(Graph& graph);
+
 /// Makes one product of those that multiply the same value by small constant matrices, as the
 /// projections of attention do. `pack_weights` must follow.
 void join_products(Graph& graph);

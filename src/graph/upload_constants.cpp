@@ -8,7 +8,9 @@ void upload_constants(Graph& graph) {
     Tensor& constant = value.constant;
     if (!constant || constant.size() <= 1 || ops::is_shape_sized(value.dtype, constant.shape()))
       continue;
-    constant = ops::moved_to(ops::current_backend(), constant);
+    constant = graph.shared.converted(constant, "on the device", [](const Tensor& x) {
+      return ops::moved_to(ops::current_backend(), x);
+    });
   }
 }
 

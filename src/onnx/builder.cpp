@@ -12,11 +12,19 @@ namespace anybf16::onnx_import {
 using onnx::AttributeProto;
 
 Builder::Builder(Scope& scope, const onnx::NodeProto& node, const onnx::OpSchema& schema)
-    : scope_(scope), node_(node), schema_(schema), inputs_(scope.find_inputs(node)) {
-  require(node.input_size() >= schema.min_input() && node.input_size() <= schema.max_input(),
-          "{} is the wrong number of inputs", node.input_size());
-  require(node.output_size() >= 1 && node.output_size() <= schema.max_output(),
-          "{} is the wrong number of outputs", node.output_size());
+    : scope_(scope),
+      node_(node),
+      schema_(schema),
+      inputs_(scope.find_inputs(node)),
+      output_count_(node.output_size()) {
+  // Some exporters leave an empty name for each input or output that a later version has.
+  while (std::ssize(inputs_) > schema.max_input() && inputs_.back() == no_value) inputs_.pop_back();
+  while (output_count_ > schema.max_output() && node.output(output_count_ - 1).empty())
+    --output_count_;
+  require(std::ssize(inputs_) >= schema.min_input() && std::ssize(inputs_) <= schema.max_input(),
+          "{} is the wrong number of inputs", inputs_.size());
+  require(output_count_ >= 1 && output_count_ <= schema.max_output(),
+          "{} is the wrong number of outputs", output_count_);
   for (std::size_t i = 0; i < inputs_.size(); ++i) {
     const auto& formal = schema.inputs()[std::min(i, schema.inputs().size() - 1)];
     require(has_input(i) || formal.GetOption() == onnx::OpSchema::Optional, "input {} is missing",
@@ -115,6 +123,11 @@ const Tensor& Builder::constant_input(std::size_t i) const {
   return has_input(i) ? scope_.graph().values[input(i)].constant : Call::omitted;
 }
 
+ValueId Builder::stored_weights(std::size_t i) const {
+  const ValueId narrow = scope_.graph().values[input(i)].widened_from;
+  return narrow != no_value ? narrow : input(i);
+}
+
 bool Builder::is_4_bit(int i) const { return scope_.is_4_bit(node_.input(i)); }
 
 void Builder::attribute_as_input(const std::string& name, std::size_t i) {
@@ -123,8 +136,6 @@ void Builder::attribute_as_input(const std::string& name, std::size_t i) {
   if (inputs_.size() <= i) inputs_.resize(i + 1, no_value);
   inputs_[i] = constant(*value);
 }
-
-int Builder::output_count() const { return node_.output_size(); }
 
 bool Builder::wants_output(int i) const { return i < output_count() && !node_.output(i).empty(); }
 
@@ -163,6 +174,14 @@ Values Builder::call(Values inputs, const std::vector<DType>& types, graph::Func
 
 ValueId Builder::call(Values inputs, DType type, graph::Function function, graph::Packing packing) {
   return call(std::move(inputs), std::vector{type}, std::move(function), std::move(packing))[0];
+}
+
+void Builder::move_elements(graph::Function function, graph::Packing packing) {
+  Values inputs = inputs_;
+  inputs[0] = stored_weights(0);
+  const ValueId moved = call(inputs, type_of(inputs[0]), std::move(function), std::move(packing));
+  set_output(cast(moved, dtype()));
+  if (outputs_[0] != moved) scope_.graph().values[outputs_[0]].widened_from = moved;
 }
 
 void Builder::compute(std::vector<DType> types, graph::Function function) {

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "anybf16/session.hpp"
 #include "core/check.hpp"
 #include "graph/executor.hpp"
 
@@ -32,6 +33,10 @@ struct Subgraph {
   std::shared_ptr<const graph::Executor> executor;
   Values captured;
   std::vector<DType> output_types;
+  /// As the file declares them.
+  std::vector<std::optional<std::vector<Extent>>> output_shapes;
+  /// Whether it holds a Loop, at any depth.
+  bool may_not_end = false;
 };
 
 class Builder {
@@ -86,13 +91,17 @@ class Builder {
   /// Input `i` if the file gives its value. This does not depend on any pass.
   const Tensor& constant_input(std::size_t i) const;
 
+  /// Input `i`, or the 16-bit weights that the model has cast to it. A product widens those itself,
+  /// with the same bits, and so they never take the memory of f32.
+  ValueId stored_weights(std::size_t i) const;
+
   /// Whether input `i` is an initializer of 4-bit integers, which have been widened to bytes.
   bool is_4_bit(int i) const;
 
   /// Old versions of many operators have an attribute where new ones have input `i`.
   void attribute_as_input(const std::string& name, std::size_t i);
 
-  int output_count() const;
+  int output_count() const { return output_count_; }
   bool wants_output(int i) const;
   /// The type that the file gives for output `i`, if it gives one.
   std::optional<DType> declared_type(int i) const;
@@ -130,6 +139,9 @@ class Builder {
     }
   }
 
+  /// For an operator that only moves elements of input 0. Weights are widened after it, not before.
+  void move_elements(graph::Function function, graph::Packing packing = {});
+
   /// `types` may go on past the outputs that the node has.
   void compute(std::vector<DType> types, graph::Function function);
   void compute(DType type, graph::Function function);
@@ -146,6 +158,7 @@ class Builder {
   const onnx::NodeProto& node_;
   const onnx::OpSchema& schema_;
   Values inputs_;
+  int output_count_;
   Values outputs_;
 };
 

@@ -2,6 +2,9 @@
 #include <onnx/defs/function.h>
 #include <onnx/defs/schema.h>
 
+#include <algorithm>
+#include <ranges>
+
 #include "core/element.hpp"
 #include "onnx/scope.hpp"
 
@@ -57,8 +60,9 @@ Nodes bound_body(const onnx::FunctionProto& function, const onnx::NodeProto& cal
 
 Values Scope::inline_function(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                               const Values& inputs, Attributes defaults) {
-  require(std::ssize(inputs) <= function.input_size(), "{} is the wrong number of inputs",
-          inputs.size());
+  require(std::ranges::all_of(inputs | std::views::drop(function.input_size()),
+                              [](ValueId extra) { return extra == no_value; }),
+          "{} is the wrong number of inputs", inputs.size());
   Scope body(*this, graph_);
   body.opset_ = standard_opset(function.opset_import(), opset_);
   body.prefix_ = name_of(call) + "/";

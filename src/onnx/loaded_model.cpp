@@ -7,17 +7,6 @@
 namespace anybf16::onnx_import {
 namespace {
 
-std::optional<std::vector<Extent>> declared_shape(const onnx::ValueInfoProto& info) {
-  if (!info.type().tensor_type().has_shape()) return std::nullopt;
-  std::vector<Extent> shape;
-  for (const auto& dim : info.type().tensor_type().shape().dim()) {
-    // Some exporters write -1 for a free extent.
-    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-    shape.push_back(fixed ? Extent(dim.dim_value()) : Extent(dim.dim_param()));
-  }
-  return shape;
-}
-
 Signature read_signature(Model& model) {
   std::unordered_map<std::string, const onnx::TensorProto*> initializers;
   for (const auto& tensor : model.proto.graph().initializer())

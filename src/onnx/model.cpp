@@ -124,6 +124,17 @@ std::string full_name(const onnx::NodeProto& node) {
   return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
 }
 
+std::optional<std::vector<Extent>> declared_shape(const onnx::ValueInfoProto& info) {
+  if (!info.type().tensor_type().has_shape()) return std::nullopt;
+  std::vector<Extent> shape;
+  for (const auto& dim : info.type().tensor_type().shape().dim()) {
+    // Some exporters write -1 for a free extent.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    shape.push_back(fixed ? Extent(dim.dim_value()) : Extent(dim.dim_param()));
+  }
+  return shape;
+}
+
 int standard_opset(const OpsetImports& imports, int inherited) {
   const auto found = std::ranges::find_if(imports, is_standard, &onnx::OperatorSetIdProto::domain);
   if (found == imports.end()) return inherited;

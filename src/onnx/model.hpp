@@ -32,6 +32,9 @@ void parse_model(const io::ProtoFile& file, onnx::ModelProto& proto);
 /// The operator, with its domain in front unless that is the standard one.
 std::string full_name(const onnx::NodeProto& node);
 
+/// Nothing if not even the rank is declared.
+std::optional<std::vector<Extent>> declared_shape(const onnx::ValueInfoProto& info);
+
 using Attributes = std::unordered_map<std::string, const onnx::AttributeProto*>;
 
 /// The nodes of `function`, with the attributes of `call`, or else its defaults, or else `others`.
@@ -76,8 +79,10 @@ class Model {
   io::ProtoFile& file;
   const onnx::ModelProto& proto;
   bool optimize;
+  graph::SharedWeights shared_weights;
   /// How many more nodes may be imported. A graph that is passed to a function multiplies them.
   std::int64_t node_budget = max_nodes;
+  std::int64_t loops_imported = 0;
   /// If set, runs show it each named value that is not a constant or local to a function.
   std::function<void(const std::string&, const Tensor&)> observer;
 

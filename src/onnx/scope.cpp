@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/element.hpp"
+#include "onnx/contributed.hpp"
+
 namespace anybf16::onnx_import {
 
 Scope::Scope(Model& model, graph::Graph& graph)
@@ -19,6 +22,7 @@ Scope::Scope(Scope& parent, graph::Graph& graph)
 void Scope::import_graph(const onnx::GraphProto& proto,
                          const std::vector<std::pair<std::string, DType>>& inputs) {
   require(proto.sparse_initializer().empty(), "sparse initializers are not supported");
+  graph_.shared = model_.shared_weights;
   for (const onnx::TensorProto& tensor : proto.initializer())
     initializers_[tensor.name()] = &tensor;
   for (const auto* list : {&proto.value_info(), &proto.output()}) {
@@ -59,9 +63,12 @@ Subgraph Scope::import_subgraph(const onnx::GraphProto& proto,
   graph::Graph graph;
   Scope inner(*this, graph);
   inner.outer_ = this;
+  const std::int64_t earlier_loops = model_.loops_imported;
   inner.import_graph(proto, inputs);
 
-  Subgraph result{{}, inner.captured_, {}};
+  Subgraph result{{}, inner.captured_, {}, {}, model_.loops_imported > earlier_loops};
+  for (const onnx::ValueInfoProto& output : proto.output())
+    result.output_shapes.push_back(declared_shape(output));
   for (const ValueId output : graph.outputs)
     result.output_types.push_back(graph.values[output].dtype);
   result.executor = std::make_shared<graph::Executor>(std::move(graph), model_.optimize);
@@ -81,9 +88,18 @@ ValueId Scope::find(const std::string& name) {
           quote(name));
   const ValueId outside = outer_->find(name);
   if (outside == no_value) return no_value;
-  const graph::Value& value = outer_->graph_.values[outside];
-  const ValueId inside = values_[name] = graph_.add_value(value.dtype, value.constant);
-  if (!value.constant) {
+  return values_[name] = capture(outside);
+}
+
+ValueId Scope::capture(ValueId outside) {
+  const std::vector<graph::Value>& outer_values = outer_->graph_.values;
+  const graph::Value& value = outer_values[outside];
+  if (value.widened_from != no_value && outer_values[value.widened_from].constant)
+    return cast(capture(value.widened_from), value.dtype, "captured weights");
+  const ValueId inside = graph_.add_value(value.dtype, value.constant);
+  if (value.constant) {
+    graph_.shared.add(value.constant);
+  } else {
     graph_.inputs.push_back(inside);
     captured_.push_back(outside);
   }
@@ -164,6 +180,8 @@ Values Scope::import_node(const onnx::NodeProto& node) {
   }
   require(definition.schema != nullptr, "the operator is not supported");
   Builder builder(*this, node, *definition.schema);
+  require_implemented(node);
+  if (node.op_type() == "Loop") ++model_.loops_imported;
   if (definition.standard->build == nullptr) {
     return inline_standard(*definition.schema, node, builder.inputs());
   }
@@ -188,6 +206,9 @@ ValueId Scope::cast(ValueId value, DType dtype, const std::string& name, const s
   const Program program = make_program([&](Expr x) { return anybf16::cast(x, dtype); }, from);
   const ValueId result = graph_.add_value(dtype);
   graph_.nodes.push_back({op, name, {value}, {result}, std::make_shared<Program>(program)});
+  if (model_.optimize && graph_.values[value].constant && is_narrow_float(from) &&
+      dtype == DType::f32)
+    graph_.values[result].widened_from = value;
   return result;
 }
 

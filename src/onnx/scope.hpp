@@ -39,6 +39,8 @@ class Scope {
   Scope(Scope& parent, graph::Graph& graph);
 
   ValueId find(const std::string& name);
+  /// The value in this subgraph that stands for one in the graph around it.
+  ValueId capture(ValueId outside);
   void import_nodes(const Nodes& nodes);
   Values import_once(const onnx::NodeProto& node);
   Values import_node(const onnx::NodeProto& node);

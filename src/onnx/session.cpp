@@ -22,9 +22,13 @@ struct InferenceSession::State {
                                            bool optimize) {
     const ContextScope scope(context);
     const DefaultFloatEnvironment environment;
-    onnx_import::Model model(file, optimize);
-    auto state = std::make_shared<State>(context, onnx_import::LoadedModel(model));
+    const auto import = [&] {
+      onnx_import::Model model(file, optimize);
+      return onnx_import::LoadedModel(model);
+    };
+    auto state = std::make_shared<State>(context, import());
     release_idle_memory();
+    file.detach_tensors();
     return state;
   }
 
@@ -66,13 +70,7 @@ std::vector<Tensor> InferenceSession::run_in_place(Feeds feeds, Trace* trace) co
   feeds.clear();
   for (Tensor& input : inputs) input = ops::moved_to(backend, input);
   std::vector<Tensor> outputs;
-  try {
-    outputs = state_->model.executor.run(std::move(inputs), trace);
-  } catch (const Error&) {
-    ops::finish();  // A fault on the device came first, and must not be left for the next run.
-    throw;
-  }
-  ops::finish();
+  graph::run_and_finish([&] { outputs = state_->model.executor.run(std::move(inputs), trace); });
   return outputs;
 }
 

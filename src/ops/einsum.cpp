@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cctype>
-#include <ranges>
 #include <string>
 #include <vector>
 
 #include "core/check.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
+#include "ops/einsum_order.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
@@ -24,14 +24,6 @@ struct Term {
   Tensor tensor;
   std::string labels;
 };
-
-bool has(std::string_view labels, char label) { return labels.find(label) != labels.npos; }
-
-/// Those of `labels` that are in `set`, or with `inside` false, those that are not.
-std::string filter(std::string labels, std::string_view set, bool inside = true) {
-  std::erase_if(labels, [&](char label) { return has(set, label) != inside; });
-  return labels;
-}
 
 /// Labels for the axes under an ellipsis. They count down, so that ellipses align at the right.
 std::string unnamed_labels(int count) {
@@ -109,6 +101,29 @@ Term contract(Term a, Term b, const std::string& needed) {
   return {reshape(product, batch_shape + row_shape + column_shape), batch + rows + columns};
 }
 
+std::vector<std::string> labels_of(const std::vector<Term>& terms) {
+  std::vector<std::string> labels;
+  labels.reserve(terms.size());
+  for (const Term& term : terms) labels.push_back(term.labels);
+  return labels;
+}
+
+/// The extents by which the order of contraction is chosen. A row of the result must have the same
+/// bits alone as in a batch, so the axes that count its rows get a typical extent, not their own.
+LabelExtents extents_of(const std::vector<Term>& terms, const std::string& output) {
+  constexpr double typical_rows = 16;
+  LabelExtents extents{};
+  for (const Term& term : terms) {
+    for (int axis = 0; const char label : term.labels) {
+      double& extent = extents[label];
+      extent = std::max(extent, static_cast<double>(term.tensor.shape(axis++)));
+    }
+  }
+  const std::size_t row_axes = output.size() > 1 ? output.size() - 1 : output.size();
+  for (const char label : output.substr(0, row_axes)) extents[label] = typical_rows;
+  return extents;
+}
+
 }  // namespace
 
 Tensor einsum(std::string_view equation, std::span<const Tensor* const> operands) {
@@ -138,13 +153,13 @@ Tensor einsum(std::string_view equation, std::span<const Tensor* const> operands
     }
   }
 
-  Term result = terms[0];
-  for (std::size_t i = 1; i < terms.size(); ++i) {
-    std::string needed = output;
-    for (const Term& later : terms | std::views::drop(i + 1)) needed += later.labels;
-    result = contract(result, terms[i], needed);
+  for (const auto& [i, j] :
+       contraction_order(labels_of(terms), output, extents_of(terms, output))) {
+    const std::string needed = needed_after(labels_of(terms), output, {i, j});
+    terms[i] = contract(terms[i], terms[j], needed);
+    terms.erase(terms.begin() + static_cast<std::ptrdiff_t>(j));
   }
-  result = sum_except(result, output);
+  const Term result = sum_except(terms[0], output);
   return convert(result.tensor.transpose(axes_of(result, output)), operands[0]->dtype());
 }
 

@@ -7,7 +7,7 @@
 
 namespace anybf16::ops {
 
-/// As NumPy's einsum. Operands are contracted from left to right, and the result is rounded once.
+/// As NumPy's einsum. Operands are contracted in a cheap order, and the result is rounded once.
 Tensor einsum(std::string_view equation, std::span<const Tensor* const> operands);
 
 }  // namespace anybf16::ops

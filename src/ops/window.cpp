@@ -34,11 +34,6 @@ bool is_depthwise(const Tensor& filter, std::int64_t groups) {
   return filter.shape(0) == groups && filter.shape(1) == 1;
 }
 
-void check_groups(const Tensor& filter, std::int64_t groups) {
-  require(filter.rank() >= 3 && groups >= 1 && filter.shape(0) % groups == 0,
-          "filter {} does not suit {} groups", filter, groups);
-}
-
 /// The filter as the Conv primitive takes it.
 Tensor filter_matrices(const Tensor& filter, std::int64_t groups) {
   const std::int64_t k = element_count(filter.shape().from(1));
@@ -70,6 +65,11 @@ void check_window(const Window& window, const Tensor& x) {
   check("dilations", window.dilations, 1);
   check("pads", window.pads_before, -limit);
   check("pads", window.pads_after, -limit);
+}
+
+void check_groups(const Tensor& filter, std::int64_t groups) {
+  require(filter.rank() >= 3 && groups >= 1 && filter.shape(0) % groups == 0,
+          "filter {} does not suit {} groups", filter, groups);
 }
 
 Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
@@ -114,41 +114,6 @@ Tensor pack_filter(const Tensor& filter, std::int64_t groups) {
   const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
   if (!is_packed(packed)) return channels_last(filter).move_axis(-1, 1);
   return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
-}
-
-Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
-                      const Window& window, std::int64_t groups) {
-  check_groups(filter, groups);
-  check_window(window, x);
-  require(x.rank() == filter.rank() && x.shape(1) == filter.shape(0) &&
-              element_count(x.shape().from(2)) > 0,
-          "filter {} does not suit {}", filter, x);
-
-  // An ordinary convolution, of `x` with zeros between its elements, by the mirrored filter.
-  Dims shape = x.shape();
-  Dims before{0, 0};
-  Dims after{0, 0};
-  Tensor mirrored = filter;
-  for (int axis = 0; axis < window.size.size(); ++axis) {
-    shape[2 + axis] = element_count({shape[2 + axis] - 1, window.strides[axis]}) + 1;
-    before.push_back(span_of(window, axis) - 1 - window.pads_before[axis]);
-    after.push_back(span_of(window, axis) - 1 - window.pads_after[axis]);
-    mirrored = mirrored.flip(2 + axis);
-  }
-  const Tensor spread = copy(full(shape, 0, x.dtype()));
-  Tensor originals = spread;
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    originals = originals.slice(axis, 0, x.shape(axis), window.strides[axis - 2]);
-  }
-  copy_into(x, originals);
-
-  const std::int64_t inputs = filter.shape(0) / groups;
-  mirrored = reshape(mirrored, Dims{groups, inputs} + filter.shape().from(1)).move_axis(1, 2);
-  mirrored = reshape(
-      mirrored, Dims{element_count({groups, filter.shape(1)}), inputs} + filter.shape().from(2));
-  const Dims zeros = Dims::filled(window.size.size(), 0);
-  const Window dense{window.size, Dims::filled(zeros.size(), 1), window.dilations, zeros, zeros};
-  return conv(pad(spread, before, after), mirrored, bias, dense, groups);
 }
 
 Tensor pool(Op op, const Tensor& x, const Window& window) {

@@ -14,17 +14,15 @@ using primitive::Window;
 /// Throws unless `window` has a sound entry for each spatial axis of `x`.
 void check_window(const Window& window, const Tensor& x);
 
+/// Throws unless the first axis of `filter` splits into `groups`.
+void check_groups(const Tensor& filter, std::int64_t groups);
+
 /// `filter` is [out channels, channels / groups, window size...]. `bias` is optional.
 Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
             std::int64_t groups);
 
 /// A constant `filter` in the form that `conv` is fastest with. Nothing else can read the result.
 Tensor pack_filter(const Tensor& filter, std::int64_t groups);
-
-/// `filter` is [channels, out channels / groups, window size...]. The window's pads are cropped
-/// from the full result, and may be negative.
-Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
-                      const Window& window, std::int64_t groups);
 
 /// With Op::maximum the result has the type of `x`; with Op::add, its accumulator type.
 Tensor pool(Op op, const Tensor& x, const Window& window);

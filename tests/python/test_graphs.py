@@ -362,3 +362,67 @@ def test_a_hidden_infinite_value_spoils_the_same_rows_in_any_batch(batch):
     )
     (y,) = run(model, x=x, v=v)
     np.testing.assert_array_equal(wide(y[0, 0, :, 0]), [np.nan] * 99 + [np.inf])
+
+
+@pytest.mark.parametrize("declared", ["[2, 3]", "[n, 3]", "[]"])
+@pytest.mark.parametrize(("trips", "go"), [(0, True), (3, False)])
+def test_a_loop_that_never_runs_keeps_the_shapes_of_its_outputs(trips, go, declared):
+    model = parse(f"""g (int64 trips, bool go, bfloat16[n, 3] x) => (last, all) {{
+        last, all = Loop(trips, go, x) <body = b (int64 i, bool c, v) => (bool d, w, bfloat16{declared} s) {{
+            d = Identity(c)  w = Add(v, v)  s = Mul(w, x)
+        }}>
+    }}""")
+    x = np.ones((2, 3), BF16)
+    last, collected = run(model, trips=np.array(trips), go=np.array(go), x=x)
+    assert_same_bits(last, x)
+    assert_same_bits(collected, np.empty((0, 2, 3), BF16))
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "one = Unsqueeze(i, zero)  s = Gather(x, one)",
+        's = Loop("", yes, x) <body = endless (int64 j, bool e, u) => (bool f, t) { f = Identity(e)  t = Neg(u) }>',
+    ],
+    ids=["fails", "never ends"],
+)
+def test_a_loop_that_never_runs_does_not_mind_what_its_body_would_do(nodes):
+    model = parse(
+        f"""g (int64 trips, bfloat16[0, 3] x) => (all) {{
+          all = Loop(trips, "") <body = b (int64 i, bool c) => (bool d, bfloat16[n, 3] s) {{ d = Identity(c)  {nodes} }}>
+        }}""",
+        zero=[0],
+        yes=True,
+    )
+    assert run(model, trips=np.array(0), x=np.empty((0, 3), BF16))[0].shape == (0, 0, 3)
+
+
+def test_a_scan_of_nothing_keeps_the_shapes_of_its_outputs():
+    model = parse("""g (bfloat16[3] first, bfloat16[0, 2, 3] x) => (last, all) {
+        last, all = Scan(first, x) <num_scan_inputs = 1, scan_output_axes = [1],
+            body = b (state, item) => (next, out) { next = Neg(state)  out = Add(state, item) }>
+    }""")
+    assert run(model, first=np.ones(3, BF16), x=np.empty((0, 2, 3), BF16))[1].shape == (2, 0, 3)
+
+
+@pytest.mark.parametrize(
+    ("equation", "extents"),
+    [
+        ("ij,kl,jk->il", {"i": 600, "j": 600, "k": 600, "l": 600}),
+        ("ij,kl,mn,jk,lm->in", dict.fromkeys("ijklmn", 600)),
+        ("ij,jk,k->i", {"i": 200_000, "j": 2, "k": 200_000}),
+        ("ij,jk,kl->il", {"i": 200_000, "j": 2, "k": 200_000, "l": 2}),
+    ],
+)
+def test_einsum_takes_a_cheap_order_whatever_the_rows(equation, extents):
+    """From left to right, each of these would need over 100 GB."""
+    rng = np.random.default_rng(0)
+    terms = equation.partition("->")[0].split(",")
+    feeds = {term: normal(rng, *(extents[c] for c in term)) for term in terms}
+    inputs = ", ".join(f"bfloat16[] {term}" for term in terms)
+    model = parse(
+        f'g ({inputs}) => (y) {{ y = Einsum<equation = "{equation}">({", ".join(terms)}) }}'
+    )
+    (y,) = run(model, **feeds)
+    assert_rounded_once(y, np.einsum(equation, *map(wide, feeds.values()), optimize="optimal"))
+    assert_same_bits(run(model, **feeds | {"ij": feeds["ij"][:1]})[0], y[:1])

@@ -256,7 +256,7 @@ def test_causal_conv_with_state():
         ({"bits": 3}, "weights of 3 bits are not supported"),
         ({"block_size": 24}, "block_size 24 is not a power of 2"),
         ({"N": 9}, r"weights uint8\[8,1,16\] do not hold 32 by 9 values"),
-        ({"weight_prepacked": 1}, 'attribute "weight_prepacked" is not known'),
+        ({"weight_prepacked": 1}, 'attribute "weight_prepacked" is 1, but only 0 is supported'),
     ],
 )
 def test_a_malformed_quantised_product_is_refused(change, message):

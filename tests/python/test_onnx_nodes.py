@@ -38,8 +38,15 @@ def missing_type(model):
     return None
 
 
+# Their last elements stop short of the corner, unlike those of PyTorch and ONNX Runtime.
+# test_resize.py has the right values.
+MISALIGNED = {f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")}
+
+
 def claimed_cases():
     for case in load_model_tests(kind="node"):
+        if case.name in MISALIGNED:
+            continue
         model = onnx.load(f"{case.model_dir}/model.onnx")
         if all(not node.domain and node.op_type in CLAIMED for node in all_nodes(model.graph)):
             yield case, model

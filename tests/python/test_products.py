@@ -23,7 +23,7 @@ from support import (
 MATMUL = "g (bfloat16[m, k] a) => (bfloat16[m, n] y) { y = MatMul(a, b) }"
 
 
-def fma_chains(a, b):
+def unrounded_chains(a, b):
     """One f32 FMA chain for each 256 terms, and the chains added in order.
 
     A product of bf16 is exact in f64, and its sum with an f32 is nearly always so.
@@ -35,7 +35,11 @@ def fma_chains(a, b):
             for k in range(first, min(first + 256, len(b))):
                 chain = (np.outer(wide(a[:, k]), wide(b[k])) + chain).astype(np.float32)
             total = chain if total is None else total + chain
-    return to_bf16(total)
+    return total
+
+
+def fma_chains(a, b):
+    return to_bf16(unrounded_chains(a, b))
 
 
 def in_every_layout(a, b):
@@ -139,6 +143,38 @@ def test_convolution_is_the_product_of_its_windows_in_the_promised_order(seed):
     # Opset 20 does not allow bf16 here, but exporters write it.
     model = parse(f"g (bfloat16[] x) => (bfloat16[] y) {{ y = Conv<{attributes}>(x, w) }}", 20, w=w)
     assert_same_bits(run(model, x=scrambled(rng, x))[0], np.concatenate(parts, 1))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_transposed_convolution_adds_its_taps_in_the_promised_order(seed):
+    rng = np.random.default_rng(seed)
+    rank, groups = int(rng.integers(1, 4)), int(rng.choice([1, 1, 2, 9]))
+    inputs, outputs = (int(rng.choice(choices)) for choices in ([1, 3, 260 // groups], [1, 2, 20]))
+    size, strides, dilations = (rng.integers(1, high, rank) for high in (6 - rank, 4, 3))
+    # Long enough to be taken in several pieces.
+    extents = [int(rng.choice([1, 5, 900 // 4**rank])), *rng.integers(1, 9, rank - 1)]
+    x, w = normal(rng, 2, groups * inputs, *extents), normal(rng, groups * inputs, outputs, *size)
+    x.flat[0] = np.inf  # It must reach only the results that it is a term of.
+    bias = normal(rng, groups * outputs)
+
+    full = (np.array(extents) - 1) * strides + (size - 1) * dilations + 1
+    sums = np.zeros((2, *full, groups, outputs), np.float32)
+    pixels = np.moveaxis(x, 1, -1).reshape(-1, groups, inputs)
+    for tap, group in itertools.product(np.ndindex(*size), range(groups)):
+        terms = unrounded_chains(pixels[:, group], np.split(w, groups)[group][..., *tap])
+        starts = np.array(tap) * dilations
+        places = map(slice, starts, starts + np.array(extents) * strides, strides)
+        with np.errstate(invalid="ignore"):
+            sums[:, *places, group] += terms.reshape(2, *extents, outputs)
+    expected = np.moveaxis(to_bf16(sums.reshape(2, *full, -1) + np.float32(bias)), -1, 1)
+
+    attributes = f"group={groups}, strides={strides.tolist()}, dilations={dilations.tolist()}"
+    model = parse(
+        f"g (bfloat16[] x) => (y) {{ y = ConvTranspose<{attributes}>(x, w, b) }}", w=w, b=bias
+    )
+    np.testing.assert_array_equal(
+        wide(run(model, x=scrambled(rng, x))[0]), wide(expected), strict=True
+    )
 
 
 @pytest.mark.parametrize(

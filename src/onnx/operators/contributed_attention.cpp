@@ -38,7 +38,6 @@ Tensor penalised(const Tensor& mask, const Tensor& allowed, double penalty) {
 }
 
 void rotary_embedding(Builder& n) {
-  require(!n.flag("is_packed_batching"), "is_packed_batching is not supported");
   n.compute([heads = n.integer("num_heads"), size = n.integer("rotary_embedding_dim"),
              interleaved = n.flag("interleaved")](const Call& in) {
     const std::int64_t pairs = size > 0 ? size / 2 : in[2].shape(-1);
@@ -74,13 +73,28 @@ Heads multi_head_operands(const Call& in, std::int64_t heads) {
   return x;
 }
 
+/// Query i sees the keys up to `past` + i. As in ONNX Runtime, the last query sees them all, even
+/// if there are more new keys than queries.
+void make_unidirectional(ops::AttentionOptions& options, std::int64_t past, std::int64_t queries,
+                         std::int64_t keys) {
+  if (keys <= past + queries) {
+    options.causal_offset = past;
+    return;
+  }
+  const auto sees = [&](Expr query, Expr key) {
+    return (key - query <= static_cast<double>(past)) | (query == static_cast<double>(queries - 1));
+  };
+  options.mask =
+      penalised(options.mask, ops::map(sees, ops::arange(queries).unsqueeze(1), ops::arange(keys)),
+                -std::numeric_limits<double>::infinity());
+}
+
 void multi_head_attention(Builder& n) {
   n.compute([fixed = options_of(n), heads = n.integer("num_heads"),
              causal = n.flag("unidirectional"),
              penalty = n.real("mask_filter_value")](const Call& in) {
     auto [queries, keys, values] = multi_head_operands(in, heads);
     ops::AttentionOptions options = fixed;
-    if (causal) options.causal_offset = in[6] ? in[6].shape(2) : 0;
     if (in[6] && in[7]) {
       keys = ops::after_past(in[6], keys);
       values = ops::after_past(in[7], values);
@@ -94,6 +108,8 @@ void multi_head_attention(Builder& n) {
       options.mask = penalised(
           in[5], (allowed.rank() == 2 ? allowed.unsqueeze(1) : allowed).unsqueeze(1), penalty);
     }
+    if (causal)
+      make_unidirectional(options, in[6] ? in[6].shape(2) : 0, queries.shape(2), keys.shape(2));
     const Tensor attended = ops::attention(queries, keys, values, options).values;
     in.set_output(1, std::move(keys));
     in.set_output(2, std::move(values));
@@ -161,10 +177,13 @@ void group_query_attention(Builder& n) {
               start, total);
       start = total == length ? 0 : start + 1 - length;
     }
-    for (int i = 0; i < 2 && rotary; ++i) {
-      x[i] =
-          ops::rotate(x[i], in[7], in[8],
-                      in[9] ? in[9] : positions_from(ops::from_ints(starts), length), interleaved);
+    if (rotary) {
+      // As in ONNX Runtime, a first prompt takes only the first of the position_ids, and counts on.
+      const Tensor positions =
+          !in[9]            ? positions_from(ops::from_ints(starts), length)
+          : total == length ? positions_from(ops::reshape(in[9], {in[9].size()}).at(0, 0), length)
+                            : in[9];
+      for (int i = 0; i < 2; ++i) x[i] = ops::rotate(x[i], in[7], in[8], positions, interleaved);
     }
     for (int i = 1; i < 3; ++i) x[i] = updated_cache(in.take(2 + i), x[i], starts, total);
 

@@ -7,6 +7,7 @@
 
 #include "core/host_memory.hpp"
 #include "onnx/operators.hpp"
+#include "ops/devices.hpp"
 #include "ops/host.hpp"
 #include "ops/movement.hpp"
 
@@ -44,11 +45,17 @@ Tensors items_at(Tensors tensors, std::int64_t index) {
   return tensors;
 }
 
+/// Zeros in the shape of each tensor's items along axis 0.
+Tensors zero_items(Tensors tensors) {
+  for (Tensor& tensor : tensors) tensor = ops::full(tensor.shape().from(1), 0, tensor.dtype());
+  return tensors;
+}
+
 /// Along a new axis 0.
-Tensor stack(Tensors tensors, DType dtype) {
+Tensor stack(Tensors tensors) {
   std::vector<const Tensor*> parts;
   for (Tensor& tensor : tensors) parts.push_back(&(tensor = tensor.unsqueeze(0)));
-  return parts.empty() ? Tensor::empty(dtype, {0}) : ops::concat(parts, 0);
+  return ops::concat(parts, 0);
 }
 
 void if_then_else(Builder& n) {
@@ -93,16 +100,53 @@ class Iteration {
     state_.resize(count);
   }
 
-  /// The last state, and then each collected output with the steps along its axis 0.
-  Tensors finish() const {
+  /// The last state, and then each collected output with the steps along its axis 0. `before` and
+  /// `after` are like the inputs of a first step, and show the shapes if no step has run.
+  Tensors finish(const Tensors& before, const Tensors& after) {
     Tensors results = state_;
-    for (const Tensors& steps : collected_) {
-      results.push_back(stack(steps, body_.output_types[results.size()]));
-    }
+    if (collected_.empty()) return results;
+    if (collected_[0].empty()) return joined(results, empty_outputs(before, after));
+    for (const Tensors& steps : collected_) results.push_back(stack(steps));
     return results;
   }
 
  private:
+  /// A trial step finds the extents that the body does not declare. It is not part of the model's
+  /// work, so it may fail, and is not tried if the body may hold a loop without end.
+  Tensors empty_outputs(const Tensors& before, const Tensors& after) {
+    const std::size_t count = state_.size();
+    std::vector<Dims> shapes;
+    bool all_declared = true;
+    for (const auto& declared : body_.output_shapes | std::views::drop(count)) {
+      Dims& shape = shapes.emplace_back();
+      all_declared &= declared.has_value();
+      for (const Extent& extent : declared.value_or(std::vector<Extent>())) {
+        const auto* fixed = std::get_if<std::int64_t>(&extent);
+        shape.push_back(fixed != nullptr ? *fixed : 0);
+        all_declared &= fixed != nullptr;
+      }
+    }
+    if (!all_declared && !body_.may_not_end && try_step(before, after)) {
+      for (std::size_t i = 0; i < shapes.size(); ++i) shapes[i] = collected_[i][0].shape();
+    }
+    Tensors outputs;
+    for (const Dims& shape : shapes)
+      outputs.push_back(Tensor::empty(body_.output_types[count + outputs.size()], Dims{0} + shape));
+    return outputs;
+  }
+
+  bool try_step(const Tensors& before, const Tensors& after) {
+    ops::finish();  // An earlier fault on the device is the model's own.
+    try {
+      graph::run_and_finish([&] { step(before, after); });
+      return true;
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
   const Subgraph& body_;
   Tensors state_;
   Tensors captured_;
@@ -134,7 +178,7 @@ void loop(Builder& n) {
          i < limit && (!heeds_condition || ops::to_double(iteration.state()[0]) != 0); ++i) {
       iteration.step({ops::from_ints(Dims{i}).at(0, 0)}, {});
     }
-    const Tensors results = iteration.finish();
+    const Tensors results = iteration.finish({ops::scalar(0, DType::i64)}, {});
     return deliver(in, {results.begin() + 1, results.end()});
   };
   Values inputs = n.inputs();
@@ -193,7 +237,7 @@ struct Scanner {
     Iteration iteration(body, std::move(inputs), captured);
     for (std::int64_t step = 0; step < sequences[0].shape(0); ++step)
       iteration.step({}, items_at(sequences, step));
-    Tensors results = iteration.finish();
+    Tensors results = iteration.finish({}, zero_items(sequences));
     for (std::size_t i = carried; i < results.size(); ++i)
       results[i] = output_axes.from_front(results[i], i - carried);
     return results;
@@ -201,14 +245,18 @@ struct Scanner {
 
   /// In opset 8, every input and output has a batch axis in front.
   Tensors run_batch(const Tensors& inputs, const Tensors& captured) const {
+    if (inputs[0].shape(0) == 0) {
+      Tensors results = run(zero_items(inputs), captured);
+      for (Tensor& result : results) result = result.unsqueeze(0).slice(0, 0, 0);
+      return results;
+    }
     std::vector<Tensors> items(body.output_types.size());
     for (std::int64_t item = 0; item < inputs[0].shape(0); ++item) {
       const Tensors results = run(items_at(inputs, item), captured);
       for (std::size_t i = 0; i < results.size(); ++i) items[i].push_back(results[i]);
     }
     Tensors results;
-    for (const DType dtype : body.output_types)
-      results.push_back(stack(items[results.size()], dtype));
+    for (const Tensors& parts : items) results.push_back(stack(parts));
     return results;
   }
 };

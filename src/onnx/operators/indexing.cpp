@@ -13,7 +13,7 @@ namespace {
 void gather(Builder& n) {
   const std::int64_t axis = n.integer("axis");
   const auto function = [axis](const Call& in) { return ops::gather(in[0], in[1], axis); };
-  n.set_output(n.call(n.inputs(), n.dtype(), function, {"", {}, axis == 0}));
+  n.move_elements(function, {"", {}, axis == 0});
 }
 
 void gather_elements(Builder& n) {

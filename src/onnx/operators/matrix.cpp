@@ -16,12 +16,13 @@ graph::Packing matrix_packing(bool plain) {
 
 void matmul(Builder& n) {
   const auto function = [](const Call& in) { return ops::matmul(in[0], in[1], in[0].dtype()); };
-  n.set_output(n.call(n.inputs(), n.dtype(), function, matrix_packing(true)));
+  n.set_output(
+      n.call({n.input(0), n.stored_weights(1)}, n.dtype(), function, matrix_packing(true)));
 }
 
-ValueId transposed_if(Builder& n, const std::string& flag, std::size_t i) {
-  if (!n.flag(flag)) return n.input(i);
-  return n.call({n.input(i)}, n.dtype(i), [](const Call& in) { return in[0].transpose({1, 0}); });
+ValueId transposed_if(Builder& n, const std::string& flag, ValueId x) {
+  if (!n.flag(flag)) return x;
+  return n.call({x}, n.type_of(x), [](const Call& in) { return in[0].transpose({1, 0}); });
 }
 
 void gemm(Builder& n) {
@@ -41,7 +42,8 @@ void gemm(Builder& n) {
     };
     return ops::map(formula, product, c.broadcast_to(product.shape()));
   };
-  const Values inputs{transposed_if(n, "transA", 0), transposed_if(n, "transB", 1), n.input(2)};
+  const Values inputs{transposed_if(n, "transA", n.input(0)),
+                      transposed_if(n, "transB", n.stored_weights(1)), n.input(2)};
   n.set_output(n.call(inputs, n.dtype(), function, matrix_packing(false)));
 }
 

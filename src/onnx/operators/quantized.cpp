@@ -30,7 +30,6 @@ std::int64_t block_size_of(const Builder& n) {
 void matmul_n_bits(Builder& n) {
   const ops::Quantization how{n.integer("K"), n.integer("N"), bits_of(n), block_size_of(n)};
   require(element_count({how.k, how.n}) > 0, "K and N must be positive");
-  require(!n.has_input(4), "g_idx is not supported");
   const auto arranged = [&](std::size_t i) {
     if (!n.has_input(i)) return no_value;
     return n.call({n.input(i)}, n.dtype(i), [how, i](const Call& in) {

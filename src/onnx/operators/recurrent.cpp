@@ -12,7 +12,6 @@ namespace anybf16::onnx_import {
 namespace {
 
 void causal_conv_with_state(Builder& n) {
-  require(n.find<std::int64_t>("ndim").value_or(1) == 1, "only ndim=1 is supported");
   const bool activate = n.choice("activation", {"none", "silu", "swish"}) != 0;
   n.compute([activate](const Call& in) {
     const Tensor& x = in[0];

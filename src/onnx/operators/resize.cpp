@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
+#include <utility>
 
+#include "core/element.hpp"
 #include "core/host_memory.hpp"
 #include "core/shapes.hpp"
 #include "onnx/operators.hpp"
@@ -39,11 +41,35 @@ struct Settings {
   std::optional<Dims> axes = {};
 };
 
+/// A scale as a fraction of whole numbers. A coordinate is then one division of exact numbers, and
+/// falls on an element, or half way between two, just when it should.
+struct Scale {
+  double numerator;
+  double denominator;
+
+  double value() const { return numerator / denominator; }
+};
+
+/// The file has rounded the scale to f32. This is the simple fraction, such as 9/10 or 1/3, that
+/// rounds to the same: the first such convergent of its continued fraction.
+Scale fraction_for(double scale) {
+  Scale earlier{0, 1};
+  Scale fraction{1, 0};
+  for (double rest = scale; rest > 0 && fraction.denominator < 0x1p24;) {
+    const double whole = std::floor(rest);
+    earlier = std::exchange(fraction, {whole * fraction.numerator + earlier.numerator,
+                                       whole * fraction.denominator + earlier.denominator});
+    if (convert<float>(fraction.value()) == scale) return fraction;
+    rest = rest > whole ? 1 / (rest - whole) : 0;
+  }
+  return {scale, 1};
+}
+
 struct Axis {
   int index;
   std::int64_t old_extent;
   std::int64_t new_extent;
-  double scale;
+  Scale scale;
   double roi_start = 0;
   double roi_end = 1;
 };
@@ -52,20 +78,21 @@ struct Axis {
 double source_of(const Settings& s, const Axis& axis, std::int64_t i) {
   const auto x = static_cast<double>(i);
   const auto old_extent = static_cast<double>(axis.old_extent);
-  const double exact_extent = axis.scale * old_extent;
-  const double centred = (x + 0.5) / axis.scale - 0.5;
-  const double along = exact_extent == 1 ? 0 : x * (old_extent - 1) / (exact_extent - 1);
+  const auto new_extent = static_cast<double>(axis.new_extent);
+  const auto [p, q] = axis.scale;
+  const double centred = ((2 * x + 1) * q - p) / (2 * p);
+  const double along = new_extent > 1 ? x * (old_extent - 1) / (new_extent - 1) : 0;
   switch (s.transform) {
     case Transform::half_pixel: return centred;
     case Transform::half_pixel_symmetric:
-      return centred + old_extent / 2 * (1 - static_cast<double>(axis.new_extent) / exact_extent);
-    case Transform::pytorch_half_pixel: return axis.new_extent > 1 ? centred : 0;
+      return ((2 * x + 1 - new_extent) * q + (old_extent - 1) * p) / (2 * p);
+    case Transform::pytorch_half_pixel: return new_extent > 1 ? centred : 0;
     case Transform::align_corners: return along;
-    case Transform::asymmetric: return x / axis.scale;
-    case Transform::tf_half_pixel_for_nn: return (x + 0.5) / axis.scale;
+    case Transform::asymmetric: return x * q / p;
+    case Transform::tf_half_pixel_for_nn: return (2 * x + 1) * q / (2 * p);
     default:
       return axis.roi_start * (old_extent - 1) +
-             (axis.roi_end - axis.roi_start) * (exact_extent == 1 ? (old_extent - 1) / 2 : along);
+             (axis.roi_end - axis.roi_start) * (new_extent > 1 ? along : (old_extent - 1) / 2);
   }
 }
 
@@ -100,7 +127,7 @@ Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates
 Tensor interpolate(const Settings& s, const Tensor& x, const Axis& axis,
                    const std::vector<double>& sources) {
   // Antialiasing stretches the filter by as much as the axis shrinks.
-  const double squeeze = s.antialias ? std::min(axis.scale, 1.0) : 1;
+  const double squeeze = s.antialias ? std::min(axis.scale.value(), 1.0) : 1;
   const auto reach =
       static_cast<std::int64_t>(std::ceil((s.mode == Mode::linear ? 1 : 2) / squeeze));
   const auto tap_of = [&](double source, std::int64_t tap) {
@@ -138,18 +165,25 @@ std::vector<Axis> plan_axes(const Settings& s, const Tensor& x, const Tensor& ro
   const std::vector<double> given = ops::to_doubles(by_size ? sizes : scales);
   require(std::ssize(given) == indices.size(), "there are {} scales or sizes for {} axes",
           given.size(), indices.size());
-  std::vector<double> ratios = given;
-  for (int i = 0; i < indices.size() && by_size; ++i)
-    ratios[i] /= static_cast<double>(x.shape(indices[i]));
+  std::vector<Scale> ratios;
+  for (int i = 0; i < indices.size(); ++i) {
+    ratios.push_back(by_size ? Scale{given[i], static_cast<double>(x.shape(indices[i]))}
+                             : fraction_for(given[i]));
+  }
   if (by_size && s.policy != Policy::stretch) {
-    std::ranges::fill(ratios, s.policy == Policy::not_larger ? std::ranges::min(ratios)
-                                                             : std::ranges::max(ratios));
+    std::ranges::fill(ratios, s.policy == Policy::not_larger
+                                  ? std::ranges::min(ratios, {}, &Scale::value)
+                                  : std::ranges::max(ratios, {}, &Scale::value));
   }
 
   std::vector<Axis> axes;
   for (int i = 0; i < indices.size(); ++i) {
     const std::int64_t extent = x.shape(indices[i]);
-    const double exact = extent > 0 ? ratios[i] * static_cast<double>(extent) : 0;
+    const auto old_extent = static_cast<double>(extent);
+    // PyTorch truncates the product with the scale in f64, and its exports expect that extent.
+    const double exact = extent == 0 ? 0
+                         : by_size   ? old_extent * ratios[i].numerator / ratios[i].denominator
+                                     : old_extent * ratios[i].value();
     require(exact >= 0 && exact < 0x1p31 && (extent > 0 || !by_size || given[i] == 0),
             "axis {} of {} cannot be resized by {}", indices[i], x, given[i]);
     axes.push_back({static_cast<int>(indices[i]), extent,
@@ -174,6 +208,8 @@ Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& 
                    std::int64_t{sizeof(double)});  // For its coordinates and weights.
   }
   if (element_count(shape) == 0) return Tensor::empty(x.dtype(), shape);
+  // PyTorch and ONNX Runtime both ignore scales that are too close to 1 to change the shape.
+  if (shape == x.shape() && s.transform != Transform::tf_crop_and_resize) return x;
   require_memory(element_count(shape) * size_of(x.dtype()));
   Tensor result = x;
   std::vector<Tensor> outside;

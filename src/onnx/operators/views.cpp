@@ -32,7 +32,7 @@ void size(Builder& n) {
 }
 
 void reshape(Builder& n) {
-  n.compute([allow_zero = n.flag("allowzero")](const Call& in) {
+  n.move_elements([allow_zero = n.flag("allowzero")](const Call& in) {
     const Dims wanted = ops::to_dims(in[1]);
     Dims shape = wanted;
     std::int64_t* inferred = nullptr;
@@ -85,7 +85,7 @@ void unsqueeze(Builder& n) {
 }
 
 void transpose(Builder& n) {
-  n.compute([order = n.find<Dims>("perm")](const Call& in) {
+  n.move_elements([order = n.find<Dims>("perm")](const Call& in) {
     if (order) return in[0].transpose(*order);
     Dims reversed = Dims::range(0, in[0].rank());
     std::ranges::reverse(reversed);

@@ -4,6 +4,7 @@
 
 #include "core/shapes.hpp"
 #include "onnx/operators.hpp"
+#include "ops/conv_transpose.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
@@ -112,20 +113,29 @@ class WindowAttributes {
   bool ceil_mode_;
 };
 
-void conv(Builder& n) {
+/// Convolution or its transpose. `pack` prepares a constant filter once, in the named `form`.
+void convolution(Builder& n, const graph::Function& function, std::string_view form,
+                 Tensor (*pack)(const Tensor& filter, std::int64_t groups)) {
   const std::int64_t groups = n.integer("group");
-  const auto function = [groups, attributes = WindowAttributes(n)](const Call& in) {
+  n.set_output(n.call({n.input(0), n.stored_weights(1), n.input(2)}, n.dtype(), function,
+                      {fmt::format("{} of {} groups", form, groups),
+                       [=](const Tensor& filter) { return pack(filter, groups); }}));
+}
+
+void conv(Builder& n) {
+  const auto function = [groups = n.integer("group"),
+                         attributes = WindowAttributes(n)](const Call& in) {
     return ops::conv(in[0], in[1], in[2], attributes.padded(in[0], in[1]), groups);
   };
-  const auto pack = [groups](const Tensor& filter) { return ops::pack_filter(filter, groups); };
-  n.set_output(
-      n.call(n.inputs(), n.dtype(), function, {fmt::format("filter of {} groups", groups), pack}));
+  convolution(n, function, "filter", ops::pack_filter);
 }
 
 void conv_transpose(Builder& n) {
-  n.compute([groups = n.integer("group"), attributes = WindowAttributes(n)](const Call& in) {
+  const auto function = [groups = n.integer("group"),
+                         attributes = WindowAttributes(n)](const Call& in) {
     return ops::conv_transpose(in[0], in[1], in[2], attributes.transposed(in[0], in[1]), groups);
-  });
+  };
+  convolution(n, function, "transposed filter", ops::pack_transposed_filter);
 }
 
 /// Where each window's first maximum lies, as a position in the whole of `x`.

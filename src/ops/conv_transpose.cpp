@@ -1,0 +1,169 @@
+// Transposed convolution. One product gives what each pixel contributes through each tap of the
+// window, and those patches are added to the result where they fall.
+#include "ops/conv_transpose.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "core/element.hpp"
+#include "core/shapes.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/matmul.hpp"
+#include "ops/movement.hpp"
+
+namespace anybf16::ops {
+namespace {
+
+/// A piece of the input has patches of about this many elements, which stay in cache.
+constexpr std::int64_t piece_elements = 128 << 10;
+/// But it has this many pixels at least, since each piece reads the whole filter.
+constexpr std::int64_t least_piece_pixels = 192;
+
+/// [groups, channels of a group, window size..., out channels of a group].
+Tensor taps_first(const Tensor& filter, std::int64_t groups) {
+  return reshape(filter, Dims{groups, filter.shape(0) / groups} + filter.shape().from(1))
+      .move_axis(2, -1);
+}
+
+/// The same with the last axes as one: the right operands of the products.
+Tensor filter_matrices(const Tensor& filter, std::int64_t groups) {
+  const std::int64_t k = filter.shape(0) / groups;
+  const std::int64_t n = element_count(filter.shape().from(1));
+  if (is_packed(filter)) return filter.as_strided({1, k, n}, {k * n, n, 1});
+  return reshape(taps_first(filter, groups), {groups, k, n});
+}
+
+/// What each pixel of `x`, which is [batch, spatial..., channels], contributes through each tap:
+/// [batch, spatial..., window size..., groups, out channels of a group], in the accumulator type.
+Tensor patches_of(const Tensor& x, const Tensor& matrices, const Window& window) {
+  const std::int64_t groups = matrices.shape(0);
+  const Dims pixels = x.shape().first(x.rank() - 1);
+  const std::int64_t taps = element_count(window.size);
+  const std::int64_t outputs = matrices.shape(2) / taps;
+  const Tensor rows = reshape(x, {element_count(pixels), groups, matrices.shape(1)});
+  const Dims shape = pixels + window.size + Dims{groups, outputs};
+  if (matrices.shape(1) == 1 && !is_packed(matrices)) {  // Sums of one term need no product kernel.
+    const Tensor weights = contiguous(reshape(matrices, {groups, taps, outputs}).move_axis(0, 1));
+    return reshape(
+        map([](Expr v, Expr w) { return widen(v) * widen(w); }, rows.unsqueeze(1), weights), shape);
+  }
+  const Tensor products = matmul(rows.move_axis(1, 0), matrices, accumulator_type(x.dtype()));
+  return reshape(products, Dims{groups} + pixels + window.size + Dims{outputs}).move_axis(0, -2);
+}
+
+/// Adds `patches` to `sums`, which is [batch, spatial..., groups, out channels of a group].
+///
+/// Along an axis, tap t of pixel i falls at i * stride + t * dilation. So no two patches meet
+/// within a block of stride / gcd(stride, dilation) taps, and such a block is added in one step.
+/// Each sum gets its terms in the row-major order of the taps.
+void add_patches(const Tensor& patches, const Window& window, const Tensor& sums) {
+  const int axes = window.size.size();
+  const Program add =
+      make_program([](Expr a, Expr b) { return a + b; }, sums.dtype(), sums.dtype());
+  Dims block = window.size;
+  Dims strides = sums.strides().first(1 + axes);
+  for (int axis = 0; axis < axes; ++axis) {
+    block[axis] = window.strides[axis] / std::gcd(window.strides[axis], window.dilations[axis]);
+    strides.push_back(sums.stride(1 + axis) * window.dilations[axis]);
+    strides[1 + axis] *= window.strides[axis];
+  }
+  const Tensor places = sums.as_strided(patches.shape(), strides + sums.strides().from(1 + axes));
+
+  for (Dims first = Dims::filled(axes, 0); first[0] < window.size[0];) {
+    const auto block_of = [&](Tensor x) {
+      for (int axis = 0; axis < axes; ++axis) {
+        x = x.slice(1 + axes + axis, first[axis],
+                    std::min(block[axis], window.size[axis] - first[axis]));
+      }
+      return x;
+    };
+    const Tensor target = block_of(places);
+    const Tensor terms = block_of(patches);
+    evaluate_into(add, std::array{&target, &terms}, target);
+    Interruptible::poll();
+    int axis = axes - 1;
+    while ((first[axis] += block[axis]) >= window.size[axis] && axis > 0) first[axis--] = 0;
+  }
+}
+
+/// Does both steps on pieces of `x`: whole images, or else ranges of its first spatial axis.
+void add_in_pieces(const Tensor& x, const Tensor& matrices, const Window& window,
+                   const Tensor& sums) {
+  const std::int64_t pixels =
+      std::max(least_piece_pixels, piece_elements / (matrices.shape(0) * matrices.shape(2)));
+  const std::int64_t line_pixels = x.size() / (x.shape(0) * x.shape(1) * x.shape(-1));
+  const std::int64_t lines = ceil_div(pixels, line_pixels);
+  const std::int64_t images = std::max<std::int64_t>(lines / x.shape(1), 1);
+  for (std::int64_t image = 0; image < x.shape(0); image += images) {
+    const std::int64_t count = std::min(images, x.shape(0) - image);
+    // A sum's earlier taps come from later lines. Going backwards keeps the order of its terms.
+    for (std::int64_t end = x.shape(1); end > 0; end -= lines) {
+      const std::int64_t first = std::max<std::int64_t>(end - lines, 0);
+      const Tensor piece = x.slice(0, image, count).slice(1, first, end - first);
+      add_patches(patches_of(piece, matrices, window), window,
+                  sums.slice(0, image, count).slice(1, first * window.strides[0], 1));
+    }
+  }
+}
+
+}  // namespace
+
+Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
+                      const Window& window, std::int64_t groups) {
+  check_groups(filter, groups);
+  check_window(window, x);
+  require(x.rank() == filter.rank() && x.shape(1) == filter.shape(0) &&
+              window.size == filter.shape().from(2) && element_count(x.shape().from(2)) > 0,
+          "filter {} does not suit {} with a window of {}", filter, x, window.size);
+  require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
+  require_contractible(x, filter, x.dtype());
+
+  // The sums cover the full result, and as much around it as negative pads add.
+  const int axes = window.size.size();
+  const auto beyond = [](std::int64_t pad) { return std::max<std::int64_t>(-pad, 0); };
+  Dims extents;
+  Dims covered;
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t before = window.pads_before[axis];
+    const std::int64_t after = window.pads_after[axis];
+    const std::int64_t full = element_count({x.shape(2 + axis) - 1, window.strides[axis]}) +
+                              element_count({span_of(window, axis)});
+    require(full > before + after, "pads {} and {} leave nothing of the result", window.pads_before,
+            window.pads_after);
+    extents.push_back(full - before - after);
+    covered.push_back(beyond(before) + full + beyond(after));
+  }
+  const Tensor sums = copy(full(Dims{x.shape(0)} + covered + Dims{groups, filter.shape(1)}, 0,
+                                accumulator_type(x.dtype())));
+  Tensor from_origin = sums;
+  Tensor kept = sums;
+  for (int axis = 0; axis < axes; ++axis) {
+    const std::int64_t origin = beyond(window.pads_before[axis]);
+    from_origin = from_origin.slice(1 + axis, origin, covered[axis] - origin);
+    kept = kept.slice(1 + axis, origin + window.pads_before[axis], extents[axis]);
+  }
+  if (x.size() > 0 && sums.size() > 0)
+    add_in_pieces(x.move_axis(1, -1), filter_matrices(filter, groups), window, from_origin);
+
+  const std::int64_t channels = element_count({groups, filter.shape(1)});
+  kept = reshape(kept, kept.shape().first(1 + axes) + Dims{channels}).move_axis(-1, 1);
+  // The sums start at +0, so none is -0, and adding a bias of zero changes nothing.
+  const Tensor addend =
+      bias ? reshape(as_bias(bias, channels, x.dtype()), Dims{channels} + Dims::filled(axes, 1))
+           : scalar(0, sums.dtype());
+  return map([&](Expr sum, Expr b) { return cast(sum + b, x.dtype()); }, kept, addend);
+}
+
+Tensor pack_transposed_filter(const Tensor& filter, std::int64_t groups) {
+  check_groups(filter, groups);
+  if (groups == 1 && filter.shape(0) > 1) {
+    const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
+    if (is_packed(packed)) return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
+  }
+  // The order of the elements in which filter_matrices needs no copy.
+  return contiguous(filter.move_axis(1, -1)).move_axis(-1, 1);
+}
+
+}  // namespace anybf16::ops

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ops/window.hpp"
+
+namespace anybf16::ops {
+
+/// `x` is [batch, channels, spatial...], and `filter` [channels, out channels / groups, window
+/// size...]. The window's pads are cropped from the full result, and may be negative. The result
+/// has the channels last in memory.
+Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
+                      const Window& window, std::int64_t groups);
+
+/// A constant `filter` in the form that `conv_transpose` is fastest with. Nothing else can read the
+/// result.
+Tensor pack_transposed_filter(const Tensor& filter, std::int64_t groups);
+
+}  // namespace anybf16::ops
