@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,28 +24,34 @@ struct GenerateOptions {
   double top_p = 1;
   /// The same seed and logits give the same tokens on every machine.
   std::uint64_t seed = 0;
+  /// Divides the logit of each token that is in the text, or multiplies it if it is negative.
+  double repetition_penalty = 1;
+  /// These are never chosen.
+  std::vector<Token> suppress_tokens = {};
 };
 
 /// Is given each token as soon as it is chosen, and returns whether to go on.
 using TokenCallback = std::function<bool(Token)>;
 
 /// One text that a model is reading or writing. Its caches stay on the session's device, and grow
-/// in place. Any number of decoders may share a session.
+/// in place. Any number of decoders may share a session. A call that throws leaves the text as it
+/// was before the call.
 class Decoder {
  public:
   enum class Logits { last, all };
 
   /// Throws if the model has an input that is not a known one of language models.
-  explicit Decoder(InferenceSession session);
+  /// `context_length` is the most tokens that the text may have, which an ONNX file does not say.
+  explicit Decoder(InferenceSession session, std::optional<std::int64_t> context_length = {});
   Decoder(Decoder&&) noexcept;
   Decoder& operator=(Decoder&&) noexcept;
   ~Decoder();
 
-  /// Appends `tokens` to the text. Returns [1 or tokens, vocabulary] in main memory. If the model
-  /// fails, the text is forgotten.
+  /// Appends `tokens` to the text. Returns [1 or tokens, vocabulary] in main memory.
   Tensor feed(std::span<const Token> tokens, Logits wanted = Logits::last);
 
   /// Feeds `prompt`, and returns the tokens that follow it. They all become part of the text.
+  /// Stops early, at the latest, when the text reaches the context length.
   std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options = {},
                               const TokenCallback& on_token = {});
 

@@ -84,11 +84,12 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
   }
   const ops::RoomScope scope(rooms_);
   std::vector<Tensor> outputs = session.run_in_place(std::move(feeds));
+  length_ += count;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     Cache& cache = caches_[i];
     cache.value = std::move(outputs[cache.output]);
     // This model makes its cache in some other way, so a room would only add a copy.
-    if (cache.grows_in_place && !rooms_[i].holds(cache.value)) {
+    if (cache.grows_in_place && (!rooms_[i].holds(cache.value) || rooms_[i].used != length_)) {
       cache.grows_in_place = false;
       rooms_[i] = {};
     }
@@ -96,9 +97,17 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
   return outputs;
 }
 
-void Caches::clear() {
-  for (Cache& cache : caches_) cache.value = {};
-  std::ranges::fill(rooms_, ops::Room());
+void Caches::truncate(std::int64_t length) {
+  length_ = std::ranges::all_of(caches_, &Cache::grows_in_place) ? std::min(length_, length) : 0;
+  for (std::size_t i = 0; i < caches_.size(); ++i) {
+    if (length_ > 0) {
+      rooms_[i].used = length_;
+      caches_[i].value = rooms_[i].contents();
+    } else {
+      rooms_[i] = {};
+      caches_[i].value = {};
+    }
+  }
 }
 
 }  // namespace anybf16::generate

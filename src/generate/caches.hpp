@@ -21,10 +21,16 @@ class Caches {
   /// Throws if a cache has no output, or no shape to start from.
   explicit Caches(const InferenceSession& session);
 
-  /// Runs a step of `count` tokens, with the caches added to `feeds`.
+  /// How many tokens the caches hold.
+  std::int64_t length() const { return length_; }
+
+  /// Runs a step of `count` tokens, with the caches added to `feeds`. If that throws, `truncate`
+  /// must be called before the next step.
   std::vector<Tensor> run(const InferenceSession& session, Feeds feeds, std::int64_t count);
 
-  void clear();
+  /// Keeps at most the first `length` tokens. Keeps none unless every cache has grown in place,
+  /// since a step overwrites or frees any other.
+  void truncate(std::int64_t length);
 
  private:
   struct Cache {
@@ -38,6 +44,7 @@ class Caches {
 
   std::vector<Cache> caches_;
   std::vector<ops::Room> rooms_;  ///< One for each cache.
+  std::int64_t length_ = 0;
 };
 
 }  // namespace anybf16::generate

@@ -14,8 +14,13 @@
 namespace anybf16::generate {
 namespace {
 
+/// Of a contiguous f32 tensor.
+std::span<float> elements(const Tensor& x) {
+  return {x.data<float>(), static_cast<std::size_t>(x.size())};
+}
+
 /// The fewest likeliest tokens that have `top_p` of the probability.
-std::vector<Token> nucleus(const std::vector<double>& probabilities, double top_p) {
+std::vector<Token> nucleus(std::span<const float> probabilities, double top_p) {
   // Tokens below this cannot add up to what is left out, so they need not be sorted.
   const double floor = (1 - top_p) / static_cast<double>(2 * probabilities.size());
   std::vector<Token> tokens;
@@ -34,27 +39,50 @@ std::vector<Token> nucleus(const std::vector<double>& probabilities, double top_
 
 }  // namespace
 
-Sampler::Sampler(const GenerateOptions& options)
-    : temperature_(options.temperature), top_p_(options.top_p), random_(options.seed) {
-  require(temperature_ >= 0 && temperature_ <= std::numeric_limits<float>::max(),
-          "the temperature must be finite and at least 0, not {}", temperature_);
-  require(top_p_ > 0 && top_p_ <= 1, "top_p must be above 0 and at most 1, not {}", top_p_);
+Sampler::Sampler(const GenerateOptions& options) : options_(options), random_(options.seed) {
+  using Limits = std::numeric_limits<float>;
+  require(options.temperature >= 0 && options.temperature <= Limits::max(),
+          "the temperature must be finite and at least 0, not {}", options.temperature);
+  require(options.top_p > 0 && options.top_p <= 1, "top_p must be above 0 and at most 1, not {}",
+          options.top_p);
+  require(
+      options.repetition_penalty >= Limits::min() && options.repetition_penalty <= Limits::max(),
+      "the repetition penalty must be finite and above 0, not {}", options.repetition_penalty);
+  for (const Token token : options.suppress_tokens) {
+    require(token >= 0, "suppressed token {} is negative", token);
+  }
 }
 
-Token Sampler::choose(const Tensor& logits) {
+// A model may have embeddings for more tokens than it has logits, so those past them are skipped.
+void Sampler::adjust(std::span<float> logits, std::span<const Token> text) const {
+  if (const auto penalty = static_cast<float>(options_.repetition_penalty); penalty != 1) {
+    std::vector<bool> penalised(logits.size());  // Once, however often a token occurs.
+    for (const Token token : text) {
+      if (token >= std::ssize(logits) || penalised[token]) continue;
+      penalised[token] = true;
+      logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
+    }
+  }
+  for (const Token token : options_.suppress_tokens) {
+    if (token < std::ssize(logits)) logits[token] = -std::numeric_limits<float>::infinity();
+  }
+}
+
+Token Sampler::choose(const Tensor& logits, std::span<const Token> text) {
   const ContextScope on_the_cpu({.threads = 1});
   const DefaultFloatEnvironment environment;
   const Tensor row = cast(logits.at(0, 0), DType::f32);
+  adjust(elements(row), text);
   const Token likeliest = ops::to_int(argmax(row));
   const Tensor greatest = row.at(0, likeliest);
   require(std::isfinite(*greatest.data<float>()), "the model gave token {} the logit {}", likeliest,
           *greatest.data<float>());
-  if (temperature_ < std::numeric_limits<float>::min()) return likeliest;
+  if (options_.temperature < std::numeric_limits<float>::min()) return likeliest;
 
   // Our own softmax and no standard distribution, so that the draw does not depend on a library.
-  const std::vector<double> probabilities =
-      ops::to_doubles(softmax(divide(subtract(row, greatest), temperature_)));
-  const std::vector<Token> tokens = nucleus(probabilities, top_p_);
+  const Tensor distribution = softmax(divide(subtract(row, greatest), options_.temperature));
+  const std::span<const float> probabilities = elements(distribution);
+  const std::vector<Token> tokens = nucleus(probabilities, options_.top_p);
   const double mass = std::accumulate(tokens.begin(), tokens.end(), 0.0,
                                       [&](double sum, Token t) { return sum + probabilities[t]; });
   double left = std::ldexp(static_cast<double>(random_() >> 11), -53) * mass;

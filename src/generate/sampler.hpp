@@ -11,12 +11,14 @@ class Sampler {
  public:
   explicit Sampler(const GenerateOptions& options);
 
-  /// `logits` is one row in main memory.
-  Token choose(const Tensor& logits);
+  /// The token that follows `text`. `logits` is one row in main memory. Uses only this thread.
+  Token choose(const Tensor& logits, std::span<const Token> text);
 
  private:
-  double temperature_;
-  double top_p_;
+  /// Applies the repetition penalty and the suppressed tokens.
+  void adjust(std::span<float> logits, std::span<const Token> text) const;
+
+  GenerateOptions options_;
   std::mt19937_64 random_;
 };
 
