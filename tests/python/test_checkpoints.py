@@ -7,7 +7,7 @@ import sys
 import anybf16
 import numpy as np
 import pytest
-from support import BF16, DEVICE, ROOT, assert_same_bits, relative_error, session
+from support import BF16, DEVICE, ROOT, assert_same_bits, output_of, relative_error, session
 
 torch = pytest.importorskip("torch")
 tf = pytest.importorskip("transformers")
@@ -77,13 +77,27 @@ def test_smollm2_template_is_that_of_transformers():
     assert "".join(map(ours.streamer(), ours.encode("Grüße 🌍"))) == "Grüße 🌍"
 
 
-@pytest.mark.parametrize("options", [[], ["--int4"]], ids=["bf16", "int4"])
-def test_smollm2_answers(options):
-    command = [sys.executable, "-m", "anybf16.generate", SMOLLM2, "What is the capital of France?"]
+def assert_answers(model, *options):
+    command = [sys.executable, "-m", "anybf16.generate", model, "What is the capital of France?"]
     command += ["--device", DEVICE, "--max-tokens", "40", *options]
     answer = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     print(answer)
     assert "The capital of France is Paris" in answer
+
+
+@pytest.mark.parametrize("options", [[], ["--int4"]], ids=["bf16", "int4"])
+def test_smollm2_answers(options):
+    assert_answers(SMOLLM2, *options)
+
+
+# The builder writes bf16 only for CUDA, which it does not need to have.
+@pytest.mark.parametrize(("precision", "provider"), [("bf16", "cuda"), ("int4", "cpu")])
+def test_smollm2_answers_as_onnxruntime_genai_builds_it(precision, provider, tmp_path):
+    checkpoint, _ = files.find(SMOLLM2)
+    builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-i", checkpoint]
+    builder += ["-o", tmp_path / "built", "-c", tmp_path / "cache", "-p", precision, "-e", provider]
+    output_of(*builder, "--extra_options", "hf_token=false")
+    assert_answers(tmp_path / "built")
 
 
 def qwen35_08b():

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -11,8 +12,17 @@ import numpy as np
 import pytest
 import tokenizers
 from anybf16.generate.quantize import quantize
-from anybf16.generate.text import Text
-from support import BF16, DEVICE, ROOT, assert_same_bits, parse, relative_error, session, wide
+from support import (
+    BF16,
+    DEVICE,
+    ROOT,
+    assert_same_bits,
+    output_of,
+    parse,
+    relative_error,
+    session,
+    wide,
+)
 
 import onnx
 
@@ -133,12 +143,16 @@ def test_greedy_text_streams_stops_and_continues():
     assert decoder.generate(TOKENS[:5], stop_tokens=[expected[6]]) == before
 
 
-def fixed_logits(logits):
+def fixed_model(logits):
     graph = """g (int64[1,1] input_ids, float[1] "past.0.conv") => (float[1,1,?] logits, float[1] "present.0.conv") {
         logits = Identity(fixed)
         "present.0.conv" = Identity("past.0.conv")
     }"""
-    return anybf16.Decoder(session(parse(graph, fixed=np.float32([[logits]]))))
+    return parse(graph, fixed=np.float32([[logits]]))
+
+
+def fixed_logits(logits):
+    return anybf16.Decoder(session(fixed_model(logits)))
 
 
 @pytest.mark.parametrize(
@@ -163,6 +177,100 @@ def test_the_seed_decides_the_draws():
     assert a == b != c
 
 
+def test_a_token_is_penalised_once_wherever_it_is_in_the_text():
+    decoder = fixed_logits([8, 5, 3, -1])
+    decoder.feed([0, 0, 0, 99])
+    assert decoder.generate([3], max_tokens=3, repetition_penalty=2) == [1, 0, 0]
+    assert fixed_logits([-2, -3]).generate([0], max_tokens=2, repetition_penalty=2) == [1, 0]
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_suppressed_tokens_are_never_chosen(temperature):
+    decoder = fixed_logits([9, 1, 9])
+    assert set(decoder.generate([0], suppress_tokens=[0, 2, 99], temperature=temperature)) == {1}
+
+
+def test_sampling_starts_no_thread_that_the_session_may_not_use(tmp_path):
+    onnx.save(fixed_model(np.zeros(1 << 18)), tmp_path / "model.onnx")
+    code = """
+import anybf16, os, sys
+decoder = anybf16.Decoder(anybf16.InferenceSession(sys.argv[1], threads=1))
+before = os.listdir("/proc/self/task")
+decoder.generate([0], max_tokens=2, temperature=1, repetition_penalty=2)
+assert os.listdir("/proc/self/task") == before
+"""
+    output_of(sys.executable, "-c", code, tmp_path / "model.onnx")
+
+
+def test_a_text_stops_at_the_context_length():
+    model = session(LLAMA)
+    decoder = anybf16.Decoder(model, context_length=9)
+    with pytest.raises(anybf16.Error, match=r"10 tokens .* context length of 9"):
+        decoder.generate(TOKENS[:10])
+    assert decoder.generate(TOKENS[:5]) == greedy(model, TOKENS[:5], 4)
+    with pytest.raises(anybf16.Error, match="context length"):
+        decoder.feed([1])
+    assert decoder.length == 9
+
+
+def refuse_a_token(decoder):
+    with pytest.raises(anybf16.Error, match="out of range"):
+        decoder.feed([*TOKENS[: 260 if decoder.length > 9 else 2], 256])  # After a whole step.
+
+
+def interrupt(decoder):
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    tokens = [7] * 100_000
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        decoder.feed(tokens)
+    signal.signal(signal.SIGALRM, previous)
+
+
+def raise_in_the_callback(decoder):
+    end = decoder.length + 5
+    with pytest.raises(ZeroDivisionError):
+        decoder.generate([1, 2], on_token=lambda _: 1 / (end - decoder.length))
+
+
+def change_the_text_and_raise(decoder):
+    with pytest.raises(ZeroDivisionError):
+        decoder.generate([1], on_token=lambda _: (decoder.reset(), decoder.feed([9] * 30), 1 / 0))
+
+
+@pytest.mark.parametrize(
+    "fail", [refuse_a_token, interrupt, raise_in_the_callback, change_the_text_and_raise]
+)
+@pytest.mark.parametrize(("path", "length"), [(LLAMA, 20), (QWEN, 4)], ids=["keys", "recurrent"])
+def test_a_call_that_fails_leaves_the_text_as_it_was(path, length, fail):
+    decoder, untroubled = (anybf16.Decoder(model) for model in [session(path)] * 2)
+    for each in (decoder, untroubled):
+        each.generate(TOKENS[:length], max_tokens=2)
+    fail(decoder)
+    assert decoder.length == length + 2
+    assert_same_bits(*(d.feed([5, 6], all_logits=True) for d in (decoder, untroubled)))
+
+
+def test_a_failure_after_the_caches_grew_keeps_them_without_a_second_reading():
+    """The cache notes the length of the step that brought each token."""
+    model = parse("""g (int64[1,s] input_ids, float[1,1,n,1] "past.0.key") => (float[1,1,?] logits, float[1,1,?,1] "present.0.key") {
+        shape = Shape(input_ids)
+        length = Size(input_ids)
+        real = Cast<to = 1>(length)
+        lengths = Expand(real, shape)
+        new = Reshape(lengths, column)
+        "present.0.key" = Concat<axis = 2>("past.0.key", new)
+        taken = Gather<axis = 3>("present.0.key", input_ids)
+        sums = ReduceMax<keepdims = 0>(taken, last)
+        logits = Reshape(sums, row)
+    }""", column=[1, 1, -1, 1], row=[1, 1, -1], last=[3, 4])  # fmt: skip
+    decoder = anybf16.Decoder(session(model))
+    decoder.feed([0, 0])
+    with pytest.raises(anybf16.Error, match="out of range"):
+        decoder.feed([0, 0, 1])
+    assert decoder.feed([0]).tolist() == [[2, 2, 1]]
+
+
 def test_errors_name_their_cause():
     decoder = anybf16.Decoder(session(LLAMA))
     for work, message in [
@@ -171,17 +279,15 @@ def test_errors_name_their_cause():
         (lambda: decoder.generate([1], temperature=np.nan), "temperature"),
         (lambda: decoder.generate([1], top_p=0), "top_p"),
         (lambda: decoder.generate([1], max_tokens=0), "max_tokens"),
+        (lambda: decoder.generate([1], repetition_penalty=0), "repetition penalty"),
+        (lambda: decoder.generate([1], suppress_tokens=[-1]), "suppressed token -1"),
+        (lambda: anybf16.Decoder(session(LLAMA), context_length=0), "context length"),
         (lambda: fixed_logits([0, np.nan]).generate([0]), "token 1 the logit nan"),
         (lambda: anybf16.Decoder(session(LLAMA.parents[1] / "bert/model.onnx")), '"logits"'),
     ]:
         with pytest.raises(anybf16.Error, match=message):
             work()
-    first = decoder.feed([7])
-    with pytest.raises(anybf16.Error, match="out of range"):
-        decoder.feed([256])
-    assert_same_bits(decoder.feed([7]), first)  # The failure emptied the caches.
-    with pytest.raises(ZeroDivisionError):
-        decoder.generate([1], on_token=lambda _: 1 / 0)
+    assert decoder.length == 0
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -252,6 +358,34 @@ def test_command_applies_the_template_and_the_stop_token(folder):
     assert "tokens/s" in result.stderr
 
 
+def test_command_stops_at_the_context_length_and_refuses_a_longer_prompt(folder):
+    (folder / "config.json").write_text('{"text_config": {"max_position_embeddings": 5}}')
+    result = command(folder, "w5 w6", "--raw")
+    # A continuation keeps the space before its first word.
+    assert result.stdout == "".join(f" w{n}" for n in greedy(session(LLAMA), [5, 6], 3)) + "\n"
+    assert "ended by the context length of 5" in result.stderr
+    result = command(folder, "w5 " * 6, "--raw")
+    assert result.returncode == 2
+    assert "has 6 tokens, which leaves no room within the context length of 5" in result.stderr
+    assert "answer: 2 tokens" in command(folder, "w5 " * 6, "--raw", "--context-length=8").stderr
+
+
+def test_command_reads_a_folder_of_onnxruntime_genai(folder):
+    first, second = greedy(session(LLAMA), [5], 2)
+    (folder / "model.onnx").rename(folder / "decoder.onnx")
+    model = {"decoder": {"filename": "decoder.onnx"}, "eos_token_id": second}
+    (folder / "genai_config.json").write_text(json.dumps({"model": model}))
+    assert command(folder, "w5", "--raw").stdout == f" w{first}\n"
+
+
+def test_command_escapes_what_the_locale_cannot_show(folder, monkeypatch):
+    (token,) = greedy(session(LLAMA), [5], 1)
+    file = folder / "tokenizer.json"
+    file.write_text(file.read_text().replace(f'"w{token}"', '"\\u732b"'))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert command(folder, "w5", "--raw", "--max-tokens=1").stdout == " \\u732b\n"
+
+
 def test_command_quantises_once(folder):
     first, second = (
         command(folder, "w5", "--int4", "--raw", "--max-tokens", "4") for _ in range(2)
@@ -272,9 +406,3 @@ def test_command_reports_what_is_missing(folder):
         assert result.returncode == 2
         assert message in result.stderr
     assert "neither a folder" in command(folder / "absent", "w5").stderr
-
-
-def test_a_template_cannot_reach_into_python(folder):
-    (folder / "chat_template.jinja").write_text("{{ messages.__class__.__mro__ }}")
-    with pytest.raises(anybf16.Error, match="unsafe"):
-        Text(folder).chat("w5")

@@ -19,6 +19,7 @@ import transformers
 from torch.onnx.ops import symbolic, symbolic_multi_out
 
 from anybf16._core import Error
+from anybf16.generate.check import check_export, lengths_to_check
 
 # Those that are x / rms(x) * weight.
 _PLAIN_NORMS = {f"{family}RMSNorm" for family in ("Llama", "Mistral", "Qwen2", "Qwen3")}
@@ -29,11 +30,26 @@ _END = 2**62
 
 def load_checkpoint(folder: Path) -> Any:
     try:
-        return transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype=_BF16, trust_remote_code=False
+        model, report = transformers.AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=_BF16,
+            trust_remote_code=False,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
         )
-    except (ValueError, OSError) as error:
+    except Exception as error:  # Those of safetensors, huggingface_hub and each architecture.
         raise Error(f"cannot load {folder} as a causal language model: {error}") from error
+    # transformers fills these with random numbers.
+    for fault, names in [
+        ("lacks weights", sorted(report["missing_keys"])),
+        ("has weights of the wrong shape", sorted(name for name, *_ in report["mismatched_keys"])),
+    ]:
+        if names:
+            more = f" and {len(names) - 3} more" if names[3:] else ""
+            raise Error(f"the checkpoint in {folder} {fault}: {', '.join(names[:3])}{more}")
+    if getattr(model.config.get_text_config(), "attn_logit_softcapping", None):
+        model.set_attn_implementation("eager")  # The default, SDPA, leaves out the soft cap.
+    return model
 
 
 def _empty_caches(model: Any, past: int) -> dict[str, Any]:
@@ -55,7 +71,7 @@ def _empty_caches(model: Any, past: int) -> dict[str, Any]:
             for part in ("key", "value"):
                 caches[f"{i}.{part}"] = torch.zeros(1, heads, past, size, dtype=_BF16)
         else:
-            raise Error(f"cannot export the {kind} layers of a {config.model_type} model")
+            raise Error(f"it has {kind} layers")
     return caches
 
 
@@ -95,7 +111,7 @@ def _attention(
 ) -> tuple[Any, None]:
     for feature in ("s_aux", "position_bias", "alibi"):
         if options.get(feature) is not None:
-            raise Error(f"cannot export attention with {feature}")
+            raise Error(f"its attention uses {feature}")
     names = f"{module.layer_idx}.key", f"{module.layer_idx}.value"
     past = caches[names[0]].shape[2]
     total = past + q.shape[2]
@@ -182,30 +198,41 @@ def _standard_operators(model: Any, caches: dict[str, Any], kept: Any) -> Iterat
 
 
 def export(model: Any, target: Path) -> None:
-    """Write `model`, which is in bf16, to `target`, and its weights beside that."""
+    """Write `model`, which is in bf16, to `target`, and its weights beside that.
+
+    Raises unless the export computes what `model` does. The files may then still exist.
+    """
+    try:
+        lengths = lengths_to_check(model)
+        _trace(model).save(target, external_data=True)
+        check_export(model, target, lengths)
+    except OSError:
+        raise
+    except Exception as error:  # An architecture that is unlike the others can fail anywhere.
+        cause = error.__cause__ or error
+        raise Error(f"cannot export this {model.config.model_type} model: {cause}") from error
+
+
+def _trace(model: Any) -> Any:
     caches = _empty_caches(model, past=5)
     tokens = torch.arange(3)[None]
     free = torch.export.Dim.DYNAMIC
     cache_axes = tuple({2: free} if n.endswith((".key", ".value")) else {} for n in caches)
     # The exporter warns of packages that no language model needs.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
-            program = torch.onnx.export(
-                _Step(model.requires_grad_(False), list(caches)).eval(),
-                (tokens, tokens + 5, torch.tensor(1), *caches.values()),
-                dynamo=True,
-                opset_version=23,
-                input_names=["input_ids", "position_ids", "num_logits_to_keep"]
-                + [f"past_key_values.{name}" for name in caches],
-                output_names=["logits"] + [f"present.{name}" for name in caches],
-                dynamic_shapes=({1: free}, {1: free}, {}, cache_axes),
-                # It is slow, and anybf16 does the same work as it loads.
-                optimize=False,
-            )
-    except torch.onnx.OnnxExporterError as error:
-        cause = error.__cause__ or error
-        raise Error(f"cannot export this {model.config.model_type} model: {cause}") from error
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(sys.stderr):
+        program = torch.onnx.export(
+            _Step(model.requires_grad_(False), list(caches)).eval(),
+            (tokens, tokens + 5, torch.tensor(1), *caches.values()),
+            dynamo=True,
+            opset_version=23,
+            input_names=["input_ids", "position_ids", "num_logits_to_keep"]
+            + [f"past_key_values.{name}" for name in caches],
+            output_names=["logits"] + [f"present.{name}" for name in caches],
+            dynamic_shapes=({1: free}, {1: free}, {}, cache_axes),
+            # It is slow, and anybf16 does the same work as it loads.
+            optimize=False,
+        )
 
     graph = program.model.graph
     if any(node.op_type == "SplitToSequence" for node in graph):
@@ -223,4 +250,4 @@ def export(model: Any, target: Path) -> None:
     if any(node.op_type == "LinearAttention" for node in graph):
         # The exporter stops short of opset 27. The operators that it writes mean the same there.
         graph.opset_imports[""] = 27
-    program.save(target, external_data=True)
+    return program

@@ -9,10 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anybf16._core import Error
+from anybf16.generate.config import genai_export
 
-_TEXT_FILES = ["*config.json", "tokenizer.json", "chat_template.jinja"]
+_TEXT_FILES = [
+    "*config.json",
+    "tokenizer.json",
+    "special_tokens_map.json",
+    "chat_template.*",
+    "additional_chat_templates/*.jinja",
+]
 _CHECKPOINT = "model*.safetensors"
+_INDEX = "*.safetensors.index.json"
 _USUAL_EXPORTS = ["model.onnx", "onnx/model.onnx"]
+# The modules whose code decides what each step makes, and what it refuses.
+_CODE = {"export": ["export.py", "check.py", "config.py"], "quantize": ["quantize.py"]}
 
 
 @dataclass(frozen=True)
@@ -23,33 +33,47 @@ class ModelFiles:
 
 
 def prepare(model: str | Path, *, onnx: str | None = None, int4: bool = False) -> ModelFiles:
-    """Download, export and quantise `model`, a folder or a Hugging Face name, as far as needed.
+    """Download, export and quantise `model` as far as needed."""
+    folder, file = find(model, onnx)
+    return ModelFiles(folder, to_onnx(folder, file, int4))
+
+
+def find(model: str | Path, onnx: str | None = None) -> tuple[Path, Path | None]:
+    """The folder of `model`, which may be a Hugging Face name, and the export to run, if any.
 
     `onnx` names an export inside it. Otherwise a folder's export is preferred to its checkpoint,
     and a download's checkpoint to its export, which is seldom in bf16.
     """
-    names = [onnx] if onnx else _USUAL_EXPORTS
-    folder = Path(model)
-    if not folder.is_dir():
-        folder = _download(str(model), [] if onnx else [_CHECKPOINT, "*.safetensors.index.json"])
-        if not onnx and any(folder.glob(_CHECKPOINT)):
-            names = []
-        else:
-            folder = _download(str(model), [name + "*" for name in names])
-
+    is_local = Path(model).is_dir()
+    folder = (
+        Path(model) if is_local else _download(str(model), [] if onnx else [_CHECKPOINT, _INDEX])
+    )
+    has_checkpoint = not onnx and any(folder.glob(_CHECKPOINT))
+    if has_checkpoint and not is_local:
+        return folder, None
+    named = onnx or genai_export(folder)
+    names = [named] if named else _USUAL_EXPORTS
+    if not is_local:
+        folder = _download(str(model), [name + "*" for name in names])
     file = next((folder / name for name in names if (folder / name).is_file()), None)
+    if file is None and not has_checkpoint:
+        wanted = named or f"{', '.join(_USUAL_EXPORTS)} or {_CHECKPOINT}"
+        raise Error(f"{model} has no {wanted}")
+    return folder, file
+
+
+def to_onnx(folder: Path, file: Path | None, int4: bool) -> Path:
+    """What `find` gave, exported if it is a checkpoint, and quantised if `int4`."""
     if file is None:
-        weights = sorted(folder.glob(_CHECKPOINT))
-        if onnx or not weights:
-            wanted = onnx or f"{', '.join(_USUAL_EXPORTS)} or {_CHECKPOINT}"
-            raise Error(f"{model} has no {wanted}")
-        sources = [folder / "config.json", *weights]
+        sources = [
+            folder / "config.json",
+            *sorted([*folder.glob(_CHECKPOINT), *folder.glob(_INDEX)]),
+        ]
         file = _kept("export", sources, lambda target: _export(folder, target))
-    if int4:
-        source = file
-        sources = sorted(source.parent.glob(source.name + "*"))
-        file = _kept("quantize", sources, lambda target: _quantize(source, target))
-    return ModelFiles(folder, file)
+    if not int4:
+        return file
+    sources = sorted(file.parent.glob(file.name + "*"))
+    return _kept("quantize", sources, lambda target: _quantize(file, target))
 
 
 def _download(name: str, patterns: list[str]) -> Path:
@@ -80,7 +104,7 @@ def _quantize(source: Path, target: Path) -> None:
 
 def _kept(step: str, sources: list[Path], make: Callable[[Path], None]) -> Path:
     """The file that `make` writes, made again only if its sources or the step's code change."""
-    key = hashlib.sha256(Path(__file__).with_name(f"{step}.py").read_bytes())
+    key = hashlib.sha256(b"".join(Path(__file__).with_name(n).read_bytes() for n in _CODE[step]))
     for source in sources:
         status = source.stat()
         key.update(f"{source.resolve()} {status.st_size} {status.st_mtime_ns}".encode())

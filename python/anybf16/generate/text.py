@@ -1,86 +1,57 @@
 """Between text and tokens."""
 
-import json
-from collections.abc import Callable
-from datetime import datetime
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
-
-import jinja2.sandbox
-import tokenizers
-from tokenizers.decoders import DecodeStream
 
 from anybf16._core import Error
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError) as error:
-        raise Error(f"{path} is not a JSON object: {error}") from error
-
-
-def _refuse(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
+from anybf16.generate.config import Config, end_tokens
+from anybf16.generate.stream import TextStream
+from anybf16.generate.template import Message, find_template, render
+from anybf16.generate.tokenizer import load_tokenizer
 
 
 class Text:
     """A model's tokenizer, chat template and stop tokens, from a folder in Hugging Face's form."""
 
     def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._config = Config.read(folder / "tokenizer_config.json")
+        self.tokenizer, self._special_tokens = load_tokenizer(folder, self._config)
+        stops = end_tokens(folder)
+        if end := self._special_tokens.get("eos_token"):
+            stops.add(self.tokenizer.token_to_id(end))
+        self.stop_tokens: list[int] = sorted(stops)
+
+    @cached_property
+    def template(self) -> str | None:
+        return find_template(self._folder, self._config)
+
+    def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         try:
-            self.tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+            return list(self.tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
         except Exception as error:  # It has no narrower type.
-            raise Error(f"cannot read {folder / 'tokenizer.json'}: {error}") from error
-        self.tokenizer.no_truncation()
-        self.tokenizer.no_padding()
-        config = _read_json(folder / "tokenizer_config.json")
-        self._special_tokens = {
-            name: value["content"] if isinstance(value, dict) else value
-            for name, value in config.items()
-            if name.endswith("_token") and isinstance(value, str | dict)
-        }
-
-        file = folder / "chat_template.jinja"
-        template = file.read_text("utf-8") if file.exists() else config.get("chat_template")
-        if isinstance(template, list):
-            template = next((t["template"] for t in template if t["name"] == "default"), None)
-        self._template: str | None = template
-
-        stops = {self.tokenizer.token_to_id(self._special_tokens.get("eos_token", ""))}
-        for name in ("config.json", "generation_config.json"):
-            ids = _read_json(folder / name).get("eos_token_id")
-            stops.update(ids if isinstance(ids, list) else [ids])
-        self.stop_tokens: list[int] = sorted(token for token in stops if token is not None)
-
-    def encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text).ids)
+            raise Error(f"cannot tokenize the prompt: {error}") from error
 
     def chat(self, prompt: str, system: str | None = None) -> list[int]:
         """The tokens of a conversation up to the answer. With no template, those of `prompt`."""
-        if self._template is None:
-            if system is not None:
-                raise Error("the model has no chat template, so it takes no system message")
+        if self.template is None and system is None:
             return self.encode(prompt)
         messages = [] if system is None else [{"role": "system", "content": system}]
-        messages.append({"role": "user", "content": prompt})
-        # A template is a program that came with the model, so it runs in a sandbox.
-        environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        try:
-            text = environment.from_string(self._template).render(
-                messages=messages,
-                add_generation_prompt=True,
-                raise_exception=_refuse,
-                strftime_now=datetime.now().strftime,
-                **self._special_tokens,
-            )
-        except jinja2.TemplateError as error:
-            raise Error(f"the chat template failed: {error}") from error
-        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+        return self.apply_template([*messages, {"role": "user", "content": prompt}])
 
-    def streamer(self) -> Callable[[int], str]:
-        """A function from each next token to its text. It holds back parts of characters."""
-        stream = DecodeStream(skip_special_tokens=True)
-        return lambda token: stream.step(self.tokenizer, token) or ""
+    def apply_template(self, messages: Sequence[Message]) -> list[int]:
+        """The tokens of transformers' `apply_chat_template` with `add_generation_prompt`."""
+        if self.template is None:
+            raise Error("the model has no chat template, so it takes no system message")
+        # With this setting, transformers takes control tokens in a message as plain text.
+        if self._config.get("sanitize_control_tokens", bool):
+            for token in self.tokenizer.get_added_tokens_decoder().values():
+                if any(token.content.strip() and token.content in str(m) for m in messages):
+                    rule = f"that is not supported, and a message holds {token.content}"
+                    raise self._config.invalid("sanitize_control_tokens", rule)
+        text = render(self.template, messages, self._special_tokens)
+        return self.encode(text, add_special_tokens=False)
+
+    def streamer(self, after: Sequence[int] = ()) -> TextStream:
+        return TextStream(self.tokenizer, after)
