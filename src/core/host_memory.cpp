@@ -3,16 +3,14 @@
 #include <pthread.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
 
 #include "anybf16/device.hpp"
 #include "core/block_pool.hpp"
 #include "core/check.hpp"
+#include "core/system_limits.hpp"
 
 namespace anybf16 {
 namespace {
@@ -24,14 +22,6 @@ constexpr std::size_t smallest_recycled = 32 << 10;
 
 std::byte* align_up(void* address, std::size_t alignment) {
   return static_cast<std::byte*>(address) + -reinterpret_cast<std::uintptr_t>(address) % alignment;
-}
-
-/// The machine's memory, or less in a container.
-std::int64_t installed_memory() {
-  const std::int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  std::int64_t allowed = 0;
-  std::ifstream("/sys/fs/cgroup/memory.max") >> allowed;
-  return allowed > 0 ? std::min(allowed, physical) : physical;
 }
 
 std::atomic<std::int64_t> chosen_limit = 0;
@@ -97,9 +87,9 @@ void set_memory_limit(std::int64_t bytes) {
 }
 
 std::int64_t get_memory_limit() {
-  static const std::int64_t installed = installed_memory();
+  static const std::int64_t usable = usable_memory();
   const std::int64_t chosen = chosen_limit;
-  return chosen > 0 ? chosen : installed;
+  return chosen > 0 ? chosen : usable;
 }
 
 void require_memory(std::int64_t bytes) {

@@ -13,6 +13,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/system_limits.hpp"
+
 namespace anybf16::cpu {
 namespace {
 
@@ -65,7 +67,9 @@ class alignas(64) Worker {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     try {
-      std::thread([this] { serve(); }).detach();
+      std::thread thread([this] { serve(); });
+      unpin(thread.native_handle());
+      thread.detach();
       started_ = true;
     } catch (const std::system_error&) {
       started_ = false;  // The system has no thread to spare, so the caller does the work.
