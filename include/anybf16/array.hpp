@@ -4,6 +4,8 @@
 // result's type and shape, and may overlap the operands in any way.
 #pragma once
 
+#include <compare>
+#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -21,26 +23,43 @@
 
 namespace anybf16 {
 
-/// A tensor, or a number. A number is first rounded to the type of the tensors beside it.
+/// A tensor, or a number. A number is first rounded once to the type of the tensors beside it. An
+/// integer that is outside the range of theirs compares by its value, and is otherwise an error.
 class Operand {
  public:
   Operand(Tensor tensor) : tensor_(std::move(tensor)) {}
   Operand(bfloat16 number) : Operand(static_cast<float>(number)) {}
-  template <class T>
-    requires std::is_arithmetic_v<T>
-  Operand(T number) : is_number_(true) {
-    using Integer = std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t>;
-    const std::conditional_t<std::is_integral_v<T>, Integer, double> exact = number;
-    const DType integer_type = std::is_signed_v<T> ? DType::i64 : DType::u64;
-    tensor_ = Tensor::copy_of(&exact, std::is_integral_v<T> ? integer_type : DType::f64, {});
+
+  template <std::integral T>
+    requires(sizeof(T) <= sizeof(std::int64_t))
+  Operand(T number) : is_number_(true), is_integer_(true) {
+    const std::conditional_t<std::is_signed_v<T>, std::int64_t, std::uint64_t> exact = +number;
+    tensor_ = Tensor::copy_of(&exact, std::is_signed_v<T> ? DType::i64 : DType::u64, {});
   }
 
+  template <std::floating_point T>
+  Operand(T number)
+      : Operand(static_cast<double>(number), number <=> static_cast<double>(number), false) {}
+
+  /// A number that a double may not hold, such as an integer of over 64 bits. It is given by the
+  /// double nearest to it, and by how it compares with that.
+  Operand(double nearest, std::partial_ordering side, bool is_integer);
+
+  /// A number is an int64, a uint64 or a float64 here. The last is rounded to odd, so that it can
+  /// be rounded again to a narrower type.
   const Tensor& tensor() const { return tensor_; }
   bool is_number() const { return is_number_; }
 
+  bool is_integer() const { return is_integer_; }
+
+  /// For a number that is a float64 in `tensor()`, the same rounded to nearest.
+  double nearest() const { return nearest_; }
+
  private:
   Tensor tensor_;
+  double nearest_ = 0;
   bool is_number_ = false;
+  bool is_integer_ = false;
 };
 
 #define ANYBF16_UNARY(name) Tensor name(const Tensor& x, const Tensor& out = {});

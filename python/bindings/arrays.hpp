@@ -20,6 +20,10 @@ void import_numpy();
 /// A NumPy dtype or anything that names one, or a PyTorch dtype.
 DType to_dtype(nb::handle dtype);
 
+/// What the memory of a PyTorch tensor holds, for a kernel below PyTorch's dispatcher, which has
+/// dealt with the tensor's other state. No tensor for None.
+Tensor memory_of(nb::handle tensor);
+
 /// The arrays of one call. It keeps what was read alive, and gives results in the library that the
 /// arguments came from.
 class Arrays {
@@ -39,8 +43,11 @@ class Arrays {
   /// A mapping from the names of inputs to arrays.
   Feeds read_feeds(nb::handle mapping);
 
-  /// An array to write to, or no tensor for None.
-  Tensor read_out(nb::handle value);
+  /// An array to write to, or no tensor for None. Call `wrote_out` once it has been written.
+  static Tensor read_out(nb::handle value);
+
+  /// Tells PyTorch that `value`, which `read_out` gave as `out`, has changed, if it is a tensor.
+  static void wrote_out(nb::handle value, const Tensor& out);
 
   /// `tensor` must have its buffer to itself.
   nb::object wrap(Tensor tensor) const;
@@ -50,7 +57,6 @@ class Arrays {
 
  private:
   Tensor view(nb::handle value);
-  Tensor read_dlpack(const DLPackExchangeAPI& api, nb::handle value);
 
   double combinations_ = 1;  // Of one element from each array.
   std::vector<nb::object> kept_;

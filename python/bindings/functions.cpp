@@ -31,9 +31,19 @@ auto on_device(const Arrays& arrays, const DeviceName& device, const Work& work)
 /// Runs `work(out)`, and returns `out` itself if it is given.
 template <class Work>
 nb::object call(Arrays& arrays, nb::handle out, const DeviceName& device, const Work& work) {
-  const Tensor target = arrays.read_out(out);
-  Tensor result = on_device(arrays, device, [&] { return work(target); });
-  return target ? nb::borrow(out) : arrays.wrap(std::move(result));
+  const Tensor target = Arrays::read_out(out);
+  const auto run = [&] { return on_device(arrays, device, [&] { return work(target); }); };
+  if (!target) return arrays.wrap(run());
+  try {
+    run();
+  } catch (const Interrupted&) {
+    // Unlike an error, an interrupt may come after a part has been written.
+    const nb::error_scope pending;
+    Arrays::wrote_out(out, target);
+    throw;
+  }
+  Arrays::wrote_out(out, target);
+  return nb::borrow(out);
 }
 
 /// Defines a function whose last two parameters are `out` and `device`.

@@ -3,13 +3,17 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cmath>
 #include <limits>
+#include <string>
 #include <string_view>
 
 #include "core/check.hpp"
 #include "core/element.hpp"
 #include "ops/destination.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/host.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
@@ -47,9 +51,38 @@ Tensor converted_on_host(const Tensor& number, DType dtype) {
   return ops::convert(number, dtype);
 }
 
-Expr constant_from(Program& program, const Tensor& number, DType dtype) {
-  if (number.dtype() == DType::f64) return program.constant(*number.data<double>(), dtype);
-  return program.constant_at(converted_on_host(number, dtype).data(), dtype);
+/// Whether an array of `dtype`, which is an integer type or bool, can hold the integer `number`.
+bool fits(const Tensor& number, DType dtype) {
+  if (number.dtype() == DType::f64) return false;  // It has more than 64 bits.
+  const __int128 value = number.dtype() == DType::i64 ? __int128{*number.data<std::int64_t>()}
+                                                      : __int128{*number.data<std::uint64_t>()};
+  return visit_builtin(dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      return value >= std::numeric_limits<T>::min() && value <= std::numeric_limits<T>::max();
+    }
+    return true;
+  });
+}
+
+bool is_out_of_range(const Operand& operand, DType dtype) {
+  return operand.is_integer() && !is_float(dtype) && !fits(operand.tensor(), dtype);
+}
+
+std::string integer_text(const Tensor& number) {
+  if (number.dtype() == DType::f64) return "an integer of more than 64 bits";
+  return number.dtype() == DType::i64 ? fmt::to_string(*number.data<std::int64_t>())
+                                      : fmt::to_string(*number.data<std::uint64_t>());
+}
+
+Expr constant_from(Program& program, const Operand& number, DType dtype) {
+  const Tensor& value = number.tensor();
+  require(is_float(dtype) || number.is_integer(),
+          "cannot mix a floating-point number with an array of {}", dtype);
+  if (is_out_of_range(number, dtype))
+    fail("{} is out of range for an array of {}", integer_text(value), dtype);
+  if (value.dtype() == DType::f64)
+    return program.constant(dtype == DType::f64 ? number.nearest() : *value.data<double>(), dtype);
+  return program.constant_at(converted_on_host(value, dtype).data(), dtype);
 }
 
 Tensor run_elementwise(std::string_view name, Formula formula,
@@ -66,11 +99,9 @@ Tensor run_elementwise(std::string_view name, Formula formula,
     std::size_t count = 0;
     for (Expr* value = values.data(); const Operand* operand : operands) {
       const Tensor& tensor = operand->tensor();
-      require(!operand->is_number() || is_float(dtype) || is_integer(tensor.dtype()),
-              "cannot mix a floating-point number with an array of {}", dtype);
       // A program needs one input, to give it a shape.
       if (operand->is_number() && (count > 0 || value != &values[operands.size() - 1])) {
-        *value++ = constant_from(program, tensor, dtype);
+        *value++ = constant_from(program, *operand, dtype);
       } else {
         inputs[count] = &tensor;
         *value++ = cast(program.input(static_cast<int>(count++), tensor.dtype()),
@@ -81,6 +112,29 @@ Tensor run_elementwise(std::string_view name, Formula formula,
     return evaluate(program, inputs, out);
   };
   return with_context([&] { return name; }, work);
+}
+
+/// Like `run_elementwise`, but one operand may be an integer outside the range of the other's type.
+Tensor run_comparison(std::string_view name, Formula formula, const Operand& a, const Operand& b,
+                      const Tensor& out) {
+  const Operand& number = a.is_number() ? a : b;
+  const Operand& array = a.is_number() ? b : a;
+  if (array.is_number() || !array.tensor() || !is_out_of_range(number, array.tensor().dtype()))
+    return run_elementwise(name, formula, {&a, &b}, out);
+  // Such a number is above every element or below every element, as an infinity is.
+  const double infinity =
+      std::copysign(std::numeric_limits<double>::infinity(), ops::to_double(number.tensor()));
+  const auto with_infinity = [&](Expr integer) {
+    const Expr element = cast(integer, DType::f32);
+    std::array values{element, element};
+    values[a.is_number() ? 0 : 1] = element.constant(infinity);
+    return formula(values.data());
+  };
+  return with_context([&] { return name; },
+                      [&] {
+                        const Tensor& x = array.tensor();
+                        return evaluate(make_program(with_infinity, x.dtype()), {&x}, out);
+                      });
 }
 
 Tensor run_unary(std::string_view name, Formula formula, const Tensor& x, const Tensor& out = {}) {
@@ -129,6 +183,17 @@ void require_one_type(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+Operand::Operand(double nearest, std::partial_ordering side, bool is_integer)
+    : nearest_(nearest), is_number_(true), is_integer_(is_integer) {
+  // Of the two doubles around the number, take the one whose last bit is set.
+  auto odd = std::bit_cast<std::uint64_t>(nearest);
+  if (std::is_lt(side) || std::is_gt(side)) {
+    const bool nearest_is_further_from_zero = std::is_lt(side) != std::signbit(nearest);
+    odd = (odd - (nearest_is_further_from_zero ? 1 : 0)) | 1;
+  }
+  tensor_ = Tensor::copy_of(&odd, DType::f64, {});
+}
+
 #define ANYBF16_UNARY(name)                           \
   Tensor name(const Tensor& x, const Tensor& out) {   \
     return run_unary(#name, unary<Op::name>, x, out); \
@@ -137,21 +202,26 @@ ANYBF16_UNARY_FUNCTIONS(ANYBF16_UNARY)
 ANYBF16_UNARY(signbit)
 #undef ANYBF16_UNARY
 
-#define ANYBF16_BINARY(name, ...)                                      \
+#define ANYBF16_BINARY(name)                                           \
   Tensor name(const Operand& a, const Operand& b, const Tensor& out) { \
     return run_elementwise(#name, binary<Op::name>, {&a, &b}, out);    \
   }
 ANYBF16_BINARY_FUNCTIONS(ANYBF16_BINARY)
-ANYBF16_COMPARISONS(ANYBF16_BINARY)
 #undef ANYBF16_BINARY
 
+#define ANYBF16_COMPARISON(name, ...)                                  \
+  Tensor name(const Operand& a, const Operand& b, const Tensor& out) { \
+    return run_comparison(#name, binary<Op::name>, a, b, out);         \
+  }
+ANYBF16_COMPARISONS(ANYBF16_COMPARISON)
+#undef ANYBF16_COMPARISON
+
 Tensor greater(const Operand& a, const Operand& b, const Tensor& out) {
-  return run_elementwise("greater", [](const Expr* x) { return x[0] > x[1]; }, {&a, &b}, out);
+  return run_comparison("greater", [](const Expr* x) { return x[0] > x[1]; }, a, b, out);
 }
 
 Tensor greater_equal(const Operand& a, const Operand& b, const Tensor& out) {
-  return run_elementwise(
-      "greater_equal", [](const Expr* x) { return x[0] >= x[1]; }, {&a, &b}, out);
+  return run_comparison("greater_equal", [](const Expr* x) { return x[0] >= x[1]; }, a, b, out);
 }
 
 Tensor isnan(const Tensor& x, const Tensor& out) {
@@ -177,7 +247,10 @@ Tensor fma(const Operand& a, const Operand& b, const Operand& c, const Tensor& o
 Tensor ldexp(const Operand& x, const Operand& exponent, const Tensor& out) {
   // Neither operand takes its type from the other.
   const Operand value(x.is_number() ? converted_on_host(x.tensor(), DType::bf16) : x.tensor());
-  const Operand power(exponent.tensor());
+  // An exponent of more than 64 bits saturates.
+  const bool is_huge = exponent.is_integer() && exponent.tensor().dtype() == DType::f64;
+  const Operand power(is_huge ? converted_on_host(exponent.tensor(), DType::i64)
+                              : exponent.tensor());
   return run_elementwise(
       "ldexp", [](const Expr* e) { return ldexp(e[0], e[1]); }, {&value, &power}, out);
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -74,6 +75,28 @@ TEST(Array, ACostlyFunctionIsTheSameBeforeAndAfterItBecomesATable) {
     EXPECT_TRUE(all_are(pow(threes, 3), 0x41d8));  // 27
     EXPECT_TRUE(all_are(pow(threes, 4), 0x42a2));  // 81
   }
+}
+
+TEST(Array, AnIntegerOutsideTheArraysRangeComparesByItsValueAndIsOtherwiseRefused) {
+  const std::uint8_t byte = 200;
+  const Tensor small = Tensor::borrow(&byte, DType::u8, {});
+  EXPECT_TRUE(*less(small, 256).data<bool>());
+  EXPECT_TRUE(*less(-1, small).data<bool>());
+  EXPECT_FALSE(*equal(small, 456).data<bool>());
+  EXPECT_EQ(*minimum(small, 255).data<std::uint8_t>(), 200);
+  EXPECT_THROW(minimum(small, 256), Error);
+  EXPECT_THROW(add(small, -1), Error);
+
+  const std::int64_t minus_one = -1;
+  const Tensor wide = Tensor::borrow(&minus_one, DType::i64, {});
+  EXPECT_TRUE(*not_equal(wide, UINT64_MAX).data<bool>());
+  EXPECT_TRUE(*greater(wide.bit_cast(DType::u64), -1).data<bool>());
+}
+
+TEST(Array, ALongDoubleIsRoundedOnce) {
+  const long double above_a_tie = std::nextafter(1 + 0x1p-8L, 2.0L);
+  EXPECT_TRUE(all_are(add(filled(0, {1}), above_a_tie), 0x3f81));
+  EXPECT_TRUE(all_are(add(filled(0, {1}), -above_a_tie), 0xbf81));
 }
 
 TEST(Array, AnErrorStartsWithTheFunctionsName) {

@@ -96,6 +96,65 @@ def test_a_number_is_rounded_once_to_the_type_of_the_array():
     assert anybf16.subtract(257, np.array([256], BF16)) == 0
 
 
+def test_a_number_with_more_digits_than_a_double_is_rounded_once():
+    for dtype, digits in ((BF16, 8), (np.float32, 24), (np.float64, 53)):
+        for sign in (1, -1):
+            low, step = sign * 2**100, sign * 2 ** (101 - digits)
+            tie = low + step // 2
+            for number, expected in [(tie - sign, low), (tie, low), (tie + sign, low + step)]:
+                assert int(wide(anybf16.add(np.zeros((), dtype), number))) == expected
+            assert anybf16.add(np.zeros((), dtype), sign * 10**5000) == sign * np.inf
+    assert bits(anybf16.abs(2**80 + 2**72 + 1)) == 0x6781
+    assert anybf16.ldexp(np.ones(1, BF16), -(2**70)) == 0
+    long = np.longdouble(1 + 2**-8) + 2**-60
+    assert bits(anybf16.add(np.zeros(1, BF16), long)) == (0x3F81 if long > 1 + 2**-8 else 0x3F80)
+
+
+INTEGER_TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "bool"]
+EDGES = [
+    sign * 2**power + step
+    for power in (0, 7, 8, 15, 16, 31, 32, 63, 64, 2000)
+    for sign in (1, -1)
+    for step in (-1, 0, 1)
+]
+
+
+def extremes(dtype):
+    if dtype == "bool":
+        return np.array([False, True])
+    return np.array([np.iinfo(dtype).min, 0, 1, np.iinfo(dtype).max], dtype)
+
+
+@pytest.mark.parametrize("dtype", INTEGER_TYPES)
+def test_an_integer_of_any_size_compares_by_its_value(dtype):
+    x = extremes(dtype)
+    exact = x.astype(object)
+    # Another device compiles a kernel for each number.
+    for number in EDGES if DEVICE == "cpu" else [-1, 2**64]:
+        for name in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):
+            ours, theirs = getattr(anybf16, name), getattr(np, name)
+            assert ours(x, number).tolist() == theirs(exact, number).tolist()
+            assert ours(number, x).tolist() == theirs(number, exact).tolist()
+    out = np.zeros(x.shape, bool)
+    assert anybf16.greater(x, np.int64(-(2**40)), out).tolist() == (exact > -(2**40)).tolist()
+
+
+@pytest.mark.skipif(DEVICE != "cpu", reason="another device compiles a kernel for each number")
+@pytest.mark.parametrize("dtype", INTEGER_TYPES[:-1])
+@pytest.mark.parametrize("name", ["add", "subtract", "multiply", "minimum", "maximum", "fmod"])
+def test_arithmetic_refuses_the_integers_that_numpy_does(dtype, name):
+    x = extremes(dtype)[2:]
+    for number in filter(None, EDGES):
+        for operands in ((x, number), (number, x)):
+            try:
+                expected = getattr(np, name)(*operands)
+            except OverflowError:
+                with pytest.raises(anybf16.Error, match=f"^{name}: .* is out of range for an"):
+                    getattr(anybf16, name)(*operands)
+            else:
+                assert_same_bits(getattr(anybf16, name)(*operands), expected)
+
+
 def ordered_sum(terms):
     """32 interleaved f32 sums folded in halves, for each run of 8192 terms; the runs in order."""
     total = np.zeros(terms.shape[:-1], np.float32)
@@ -223,6 +282,11 @@ def test_other_threads_run_during_a_call():
         (lambda x: anybf16.exp(x.astype(np.complex64)), "complex64 are not supported"),
         (lambda x: anybf16.exp(x, out=x[0]), r"out must be bfloat16\[2,3\], not bfloat16\[3\]"),
         (lambda x: anybf16.exp(x, out=np.broadcast_to(x, x.shape)), "out must be writable"),
+        (lambda x: anybf16.divide(bits(x), 65536), "65536 is out of range for an array of uint16"),
+        (lambda x: anybf16.pow(bits(x), -1), "pow: -1 is out of range"),
+        (lambda x: anybf16.maximum(x > 0, 2), "2 is out of range for an array of bool"),
+        (lambda x: anybf16.less(bits(x), 0.5), "cannot mix a floating-point number"),
+        (lambda x: anybf16.sum(np.ma.masked_less(wide(x), 2)), "masked elements"),
         (lambda x: anybf16.exp(x, device="tpu"), 'no device "tpu"; the devices are: cpu'),
         (lambda x: anybf16.sum(x, axis=2), "sum: axis 2 is out of range"),
         (lambda x: anybf16.max(x[:0]), "max: axis 0 .* is empty"),
