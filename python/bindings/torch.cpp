@@ -1,4 +1,5 @@
 // What anybf16.torch runs: products with a bias, and attention, on PyTorch's own threads.
+// The results go to tensors that PyTorch has allocated, so it can resize and free them.
 #include <dlfcn.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
@@ -9,8 +10,8 @@
 #include "core/context.hpp"
 #include "module.hpp"
 #include "ops/attention.hpp"
+#include "ops/destination.hpp"
 #include "ops/matmul.hpp"
-#include "ops/movement.hpp"
 #include "ops/window.hpp"
 
 namespace anybf16::python {
@@ -47,54 +48,52 @@ auto on_threads(int threads, const Work& work) {
   return work();
 }
 
-template <class Work>
-nb::object product(nb::handle a, nb::handle b, nb::handle bias, int threads, const Work& work) {
-  Arrays arrays;
-  const Tensor in[] = {arrays.read(a), arrays.read(b), arrays.read_optional(bias)};
-  return arrays.wrap(on_threads(threads, [&] { return ops::writable(work(in[0], in[1], in[2])); }));
+void matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle out, int threads) {
+  const Tensor in[] = {memory_of(a), memory_of(b), memory_of(bias)};
+  const Tensor target = memory_of(out);
+  on_threads(threads,
+             [&] { ops::deliver(ops::matmul(in[0], in[1], target.dtype(), in[2]), target); });
 }
 
-nb::object attention(nb::handle queries, nb::handle keys, nb::handle values, nb::handle mask,
-                     bool causal, std::optional<double> scale, int threads) {
-  Arrays arrays;
-  const Tensor in[] = {arrays.read(queries), arrays.read(keys), arrays.read(values)};
+void convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integers& stride,
+                 const Integers& padding, const Integers& dilation, std::int64_t groups,
+                 nb::handle out, int threads) {
+  const Tensor in[] = {memory_of(x), memory_of(weight), memory_of(bias)};
+  const Tensor target = memory_of(out);
+  const ops::Window window{in[1].shape().from(2), Dims(stride), Dims(dilation), Dims(padding),
+                           Dims(padding)};
+  on_threads(threads,
+             [&] { ops::deliver(ops::conv(in[0], in[1], in[2], window, groups), target); });
+}
+
+/// Returns false, having written nothing, if no kernel accepts the operands.
+bool attention(nb::handle queries, nb::handle keys, nb::handle values, nb::handle mask, bool causal,
+               std::optional<double> scale, nb::handle out, nb::handle log_sums, int threads) {
+  const Tensor in[] = {memory_of(queries), memory_of(keys), memory_of(values)};
+  const Tensor targets[] = {memory_of(out), memory_of(log_sums)};
   ops::AttentionOptions options;
   options.scale = scale;
-  options.mask = arrays.read_optional(mask);
+  options.mask = memory_of(mask);
   if (causal) options.causal_offset = 0;
-  const auto results = on_threads(
-      threads, [&] { return ops::attention_with_log_sums(in[0], in[1], in[2], options); });
-  if (!results) return nb::none();
-  return nb::make_tuple(arrays.wrap(results->first), arrays.wrap(results->second));
-}
-
-nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, int threads) {
-  return product(a, b, bias, threads, [](const Tensor& x, const Tensor& y, const Tensor& addend) {
-    return ops::contiguous(ops::matmul(x, y, x.dtype(), addend));
+  return on_threads(threads, [&] {
+    auto results = ops::attention_with_log_sums(in[0], in[1], in[2], options);
+    if (!results) return false;
+    ops::deliver(std::move(results->first), targets[0]);
+    ops::deliver(std::move(results->second), targets[1]);
+    return true;
   });
-}
-
-nb::object convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integers& stride,
-                       const Integers& padding, const Integers& dilation, std::int64_t groups,
-                       bool channels_last, int threads) {
-  return product(x, weight, bias, threads,
-                 [&](const Tensor& in, const Tensor& filter, const Tensor& addend) {
-                   const ops::Window window{filter.shape().from(2), Dims(stride), Dims(dilation),
-                                            Dims(padding), Dims(padding)};
-                   const Tensor result = ops::conv(in, filter, addend, window, groups);
-                   const int axis = channels_last ? -1 : 1;
-                   return ops::contiguous(result.move_axis(1, axis)).move_axis(axis, 1);
-                 });
 }
 
 }  // namespace
 
 void bind_torch(nb::module_& module) {
-  module.def("_torch_attention", attention, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
-             nb::arg(), nb::arg().none(), nb::arg());
-  module.def("_torch_matmul", matmul, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-  module.def("_torch_convolution", convolution, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg());
+  const auto given = nb::arg();
+  const auto optional = nb::arg().none();
+  module.def("_torch_matmul", matmul, given, given, optional, given, given);
+  module.def("_torch_convolution", convolution, given, given, optional, given, given, given, given,
+             given, given);
+  module.def("_torch_attention", attention, given, given, given, optional, given, optional, given,
+             given, given);
 }
 
 }  // namespace anybf16::python
