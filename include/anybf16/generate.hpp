@@ -14,6 +14,14 @@ namespace anybf16 {
 
 using Token = std::int64_t;
 
+/// What an ONNX file may leave unsaid about a language model.
+struct DecoderOptions {
+  /// The most tokens that the text may have.
+  std::optional<std::int64_t> context_length = {};
+  /// The last extent of the keys and values, if the model leaves it free.
+  std::optional<std::int64_t> head_size = {};
+};
+
 struct GenerateOptions {
   std::int64_t max_tokens = 256;
   /// Any of these ends the text, and is not part of it.
@@ -41,8 +49,7 @@ class Decoder {
   enum class Logits { last, all };
 
   /// Throws if the model has an input that is not a known one of language models.
-  /// `context_length` is the most tokens that the text may have, which an ONNX file does not say.
-  explicit Decoder(InferenceSession session, std::optional<std::int64_t> context_length = {});
+  explicit Decoder(InferenceSession session, const DecoderOptions& options = {});
   Decoder(Decoder&&) noexcept;
   Decoder& operator=(Decoder&&) noexcept;
   ~Decoder();
@@ -51,7 +58,7 @@ class Decoder {
   Tensor feed(std::span<const Token> tokens, Logits wanted = Logits::last);
 
   /// Feeds `prompt`, and returns the tokens that follow it. They all become part of the text.
-  /// Stops early, at the latest, when the text reaches the context length.
+  /// Stops when the text reaches the context length, if not before.
   std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options = {},
                               const TokenCallback& on_token = {});
 

@@ -121,7 +121,13 @@ class InferenceSession:
     def get_outputs(self) -> list[TensorInfo]: ...
 
 class Decoder:
-    def __init__(self, session: InferenceSession, *, context_length: int | None = None) -> None: ...
+    def __init__(
+        self,
+        session: InferenceSession,
+        *,
+        context_length: int | None = None,
+        head_size: int | None = None,
+    ) -> None: ...
     def feed(self, tokens: Sequence[int], *, all_logits: bool = False) -> _Array: ...
     def generate(
         self,

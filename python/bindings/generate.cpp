@@ -11,6 +11,12 @@ namespace {
 
 using namespace nb::literals;
 
+void construct(Decoder* self, InferenceSession session, std::optional<std::int64_t> context_length,
+               std::optional<std::int64_t> head_size) {
+  new (self)
+      Decoder(std::move(session), {.context_length = context_length, .head_size = head_size});
+}
+
 nb::object feed(Decoder& decoder, const std::vector<Token>& tokens, bool all_logits) {
   Tensor logits;
   {
@@ -47,8 +53,8 @@ void bind_generate(nb::module_& module) {
   nb::class_<Decoder>(module, "Decoder",
                       "One text that a language model is reading or writing, with its caches.\n\n"
                       "A call that raises leaves the text as it was.")
-      .def(nb::init<InferenceSession, std::optional<std::int64_t>>(), "session"_a, nb::kw_only(),
-           "context_length"_a = nb::none())
+      .def("__init__", construct, "session"_a, nb::kw_only(), "context_length"_a = nb::none(),
+           "head_size"_a = nb::none())
       .def("feed", feed, "tokens"_a, nb::kw_only(), "all_logits"_a = false,
            "Appends tokens to the text. Returns a row of logits for the last, or for each.")
       .def("generate", generate, "prompt"_a, nb::kw_only(), "max_tokens"_a = defaults.max_tokens,

@@ -13,6 +13,7 @@ namespace {
 
 /// Of keys and values, which are [batch, heads, tokens, head size].
 constexpr int token_axis = 2;
+constexpr int head_size_axis = 3;
 
 bool has_token_axis(const TensorInfo& input) {
   return input.name.ends_with(".key") || input.name.ends_with(".value");
@@ -24,11 +25,17 @@ std::string present_name(std::string_view past) {
   return fmt::format("present{}", past.substr(prefix.size()));
 }
 
-Dims first_shape(const TensorInfo& input) {
+Dims first_shape(const TensorInfo& input, std::optional<std::int64_t> head_size) {
   if (!input.shape) fail("cache {} has no declared shape", quote(input.name));
   Dims shape;
   for (const Extent& extent : *input.shape) {
     const auto* fixed = std::get_if<std::int64_t>(&extent);
+    if (fixed == nullptr && has_token_axis(input) && shape.size() == head_size_axis) {
+      require(head_size.has_value(), "cache {} is {}, so the decoder must be given head_size",
+              quote(input.name), to_string(input));
+      require(*head_size >= 1, "head_size must be at least 1, not {}", *head_size);
+      fixed = &*head_size;
+    }
     const bool counts_tokens = has_token_axis(input) && shape.size() == token_axis;
     require(shape.empty() || counts_tokens == (fixed == nullptr),
             "cache {} is {}, but its axis {} must be {}", quote(input.name), to_string(input),
@@ -62,11 +69,11 @@ std::size_t output_position(const InferenceSession& session, std::string_view na
   return found - outputs.begin();
 }
 
-Caches::Caches(const InferenceSession& session) {
+Caches::Caches(const InferenceSession& session, std::optional<std::int64_t> head_size) {
   for (const TensorInfo& input : session.inputs()) {
     if (!is_cache(input)) continue;
     caches_.push_back({input, output_position(session, present_name(input.name)),
-                       first_shape(input), has_token_axis(input)});
+                       first_shape(input, head_size), has_token_axis(input)});
   }
   require(!caches_.empty(), "the model has no cache, such as an input \"past_key_values.0.key\"");
   rooms_.resize(caches_.size());

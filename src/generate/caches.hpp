@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -19,7 +20,7 @@ std::size_t output_position(const InferenceSession& session, std::string_view na
 class Caches {
  public:
   /// Throws if a cache has no output, or no shape to start from.
-  explicit Caches(const InferenceSession& session);
+  Caches(const InferenceSession& session, std::optional<std::int64_t> head_size);
 
   /// How many tokens the caches hold.
   std::int64_t length() const { return length_; }

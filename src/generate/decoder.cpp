@@ -40,13 +40,13 @@ class CheckedMutex {
 }  // namespace
 
 struct Decoder::State {
-  State(InferenceSession model, std::optional<std::int64_t> limit)
+  State(InferenceSession model, const DecoderOptions& options)
       : session(std::move(model)),
         backend(&ops::backend_named(session.device().name)),
-        context_length(limit.value_or(std::numeric_limits<std::int64_t>::max())),
+        context_length(options.context_length.value_or(std::numeric_limits<std::int64_t>::max())),
         longest_step(generate::longest_step(session)),
         logits_position(generate::output_position(session, "logits")),
-        caches(session) {
+        caches(session, options.head_size) {
     require(context_length >= 1, "the context length must be at least 1, not {}", context_length);
     const Token token = 0;
     generate::step_inputs(session, {{&token, 1}, 0, 1});  // Fails now rather than at first use.
@@ -128,8 +128,8 @@ struct Decoder::State {
   CheckedMutex mutex;
 };
 
-Decoder::Decoder(InferenceSession session, std::optional<std::int64_t> context_length)
-    : state_(std::make_unique<State>(std::move(session), context_length)) {}
+Decoder::Decoder(InferenceSession session, const DecoderOptions& options)
+    : state_(std::make_unique<State>(std::move(session), options)) {}
 Decoder::Decoder(Decoder&&) noexcept = default;
 Decoder& Decoder::operator=(Decoder&&) noexcept = default;
 Decoder::~Decoder() = default;

@@ -372,8 +372,18 @@ def test_command_stops_at_the_context_length_and_refuses_a_longer_prompt(folder)
 
 def test_command_reads_a_folder_of_onnxruntime_genai(folder):
     first, second = greedy(session(LLAMA), [5], 2)
-    (folder / "model.onnx").rename(folder / "decoder.onnx")
-    model = {"decoder": {"filename": "decoder.onnx"}, "eos_token_id": second}
+    (folder / "model.onnx").unlink()
+    export = onnx.load(LLAMA)
+    for cache in export.graph.input[3:]:
+        axis = cache.type.tensor_type.shape.dim[3]
+        head_size, axis.dim_param = axis.dim_value, "kv_cache_dim"
+    onnx.save(export, folder / "decoder.onnx")
+    with pytest.raises(anybf16.Error, match="must be given head_size"):
+        anybf16.Decoder(session(export))
+    model = {
+        "decoder": {"filename": "decoder.onnx", "head_size": head_size},
+        "eos_token_id": second,
+    }
     (folder / "genai_config.json").write_text(json.dumps({"model": model}))
     assert command(folder, "w5", "--raw").stdout == f" w{first}\n"
 

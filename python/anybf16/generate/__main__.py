@@ -83,9 +83,10 @@ def answer(arguments: argparse.Namespace) -> None:
         )
 
     model = files.to_onnx(folder, export, arguments.int4)
-    decoder = anybf16.Decoder(
-        anybf16.InferenceSession(model, arguments.device, arguments.threads, arguments.reproducible)
+    session = anybf16.InferenceSession(
+        model, arguments.device, arguments.threads, arguments.reproducible
     )
+    decoder = anybf16.Decoder(session, head_size=settings.head_size)
     continues = arguments.raw or text.template is None
     stream = text.streamer(after=prompt if continues else [])
     times = [time.perf_counter()]

@@ -150,9 +150,11 @@ def rotary_threshold(config: Config) -> int | None:
 
 @dataclass(frozen=True)
 class GenerationSettings:
-    """The settings that decide a model's greedy output, under transformers' names."""
+    """What a Decoder must be told to give a model's greedy output, under transformers' names."""
 
     context_length: int | None
+    head_size: int | None
+    """Only onnxruntime-genai's exports need this, since they do not declare it."""
     max_length: int | None
     max_new_tokens: int | None
     repetition_penalty: float
@@ -180,6 +182,7 @@ class GenerationSettings:
                 raise settings.invalid(name, "that is not supported; remove it to run the model")
         return cls(
             context_length=min(filter(None, limits), default=None),
+            head_size=genai.section("decoder").count("head_size"),
             max_length=settings.count("max_length"),
             max_new_tokens=settings.count("max_new_tokens"),
             repetition_penalty=settings.get("repetition_penalty", int | float, 1),
