@@ -124,6 +124,12 @@ def test_errors_name_their_cause(tmp_path, files, message):
         GenerationSettings.read(tmp_path)
 
 
+def test_a_prompt_that_is_not_utf8_is_refused(tmp_path):
+    text = Text(fill(tmp_path, {"tokenizer.json": sentencepiece()}))
+    with pytest.raises(anybf16.Error, match=r"utf-8.* in position 3"):
+        text.chat(b"caf\xe9".decode(errors="surrogateescape"))
+
+
 def test_files_as_windows_saves_them(tmp_path):
     tokenizer = sentencepiece()
     files = {

@@ -29,6 +29,7 @@ class Text:
 
     def encode(self, text: str, add_special_tokens: bool = True) -> list[int]:
         try:
+            text.encode()  # Bytes of a command line that are not UTF-8 fail here, with their place.
             return list(self.tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
         except Exception as error:  # It has no narrower type.
             raise Error(f"cannot tokenize the prompt: {error}") from error
