@@ -1,41 +1,24 @@
 #include "core/context.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
-#include <fstream>
-#include <thread>
 #include <utility>
 
 #include "anybf16/device.hpp"
 #include "core/check.hpp"
-#include "core/shapes.hpp"
+#include "core/system_limits.hpp"
 
 namespace anybf16 {
 namespace {
 
 thread_local Context context;
 
-int count_cores() {
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                        ? CPU_COUNT(&allowed)
-                        : static_cast<int>(std::thread::hardware_concurrency());
-  // A container may have the time of fewer cores than it can see.
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return std::max<int>(1,
-                       period > 0 ? std::min<std::int64_t>(cores, ceil_div(quota, period)) : cores);
-}
-
 std::atomic<int> default_threads = 0;
 
 }  // namespace
 
 int core_count() {
-  static const int cores = count_cores();
+  static const int cores = usable_cores();
   return cores;
 }
 
