@@ -60,10 +60,12 @@ def _torch_attention(
     mask: _Array,
     causal: bool,
     scale: float | None,
+    out: _Array,
+    log_sums: _Array,
     threads: int,
     /,
-) -> tuple[_Array, _Array] | None: ...
-def _torch_matmul(a: _Array, b: _Array, bias: _Array, threads: int, /) -> _Array: ...
+) -> bool: ...
+def _torch_matmul(a: _Array, b: _Array, bias: _Array, out: _Array, threads: int, /) -> None: ...
 def _torch_convolution(
     x: _Array,
     weight: _Array,
@@ -72,10 +74,10 @@ def _torch_convolution(
     padding: Sequence[int],
     dilation: Sequence[int],
     groups: int,
-    channels_last: bool,
+    out: _Array,
     threads: int,
     /,
-) -> _Array: ...
+) -> None: ...
 
 class ConvertReport:
     @property

@@ -51,8 +51,9 @@ auto on_threads(int threads, const Work& work) {
 void matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle out, int threads) {
   const Tensor in[] = {memory_of(a), memory_of(b), memory_of(bias)};
   const Tensor target = memory_of(out);
-  on_threads(threads,
-             [&] { ops::deliver(ops::matmul(in[0], in[1], target.dtype(), in[2]), target); });
+  on_threads(threads, [&] {
+    ops::deliver(ops::matmul(in[0], in[1], target.dtype(), in[2], target), target);
+  });
 }
 
 void convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integers& stride,
@@ -63,7 +64,7 @@ void convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integer
   const ops::Window window{in[1].shape().from(2), Dims(stride), Dims(dilation), Dims(padding),
                            Dims(padding)};
   on_threads(threads,
-             [&] { ops::deliver(ops::conv(in[0], in[1], in[2], window, groups), target); });
+             [&] { ops::deliver(ops::conv(in[0], in[1], in[2], window, groups, target), target); });
 }
 
 /// Returns false, having written nothing, if no kernel accepts the operands.
@@ -76,11 +77,7 @@ bool attention(nb::handle queries, nb::handle keys, nb::handle values, nb::handl
   options.mask = memory_of(mask);
   if (causal) options.causal_offset = 0;
   return on_threads(threads, [&] {
-    auto results = ops::attention_with_log_sums(in[0], in[1], in[2], options);
-    if (!results) return false;
-    ops::deliver(std::move(results->first), targets[0]);
-    ops::deliver(std::move(results->second), targets[1]);
-    return true;
+    return ops::try_attention_with_log_sums(in[0], in[1], in[2], options, targets[0], targets[1]);
   });
 }
 

@@ -98,18 +98,11 @@ bool try_fused(const Tensor& queries, const Tensor& keys, const Tensor& values,
 
 }  // namespace
 
-std::optional<std::pair<Tensor, Tensor>> attention_with_log_sums(const Tensor& queries,
-                                                                 const Tensor& keys,
-                                                                 const Tensor& values,
-                                                                 const AttentionOptions& given) {
-  const AttentionOptions options = completed(queries, keys, values, given);
-  const Tensor out = laid_out_like(
-      queries, allocate(queries.dtype(), queries.shape().first(3) + Dims{values.shape(3)}));
-  const Tensor log_sums =
-      allocate(DType::f32, {queries.shape(0), queries.shape(2), queries.shape(1), 1})
-          .move_axis(1, 2);
-  if (!try_fused(queries, keys, values, options, out, &log_sums)) return std::nullopt;
-  return std::pair{out, log_sums.at(3, 0)};
+bool try_attention_with_log_sums(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                                 const AttentionOptions& options, const Tensor& out,
+                                 const Tensor& log_sums) {
+  const Tensor columns = log_sums.unsqueeze(3);
+  return try_fused(queries, keys, values, completed(queries, keys, values, options), out, &columns);
 }
 
 Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,

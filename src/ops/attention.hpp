@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <utility>
 
 #include "anybf16/tensor.hpp"
 
@@ -33,11 +32,11 @@ struct Attended {
 Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,
                    const AttentionOptions& options);
 
-/// The values, laid out like the queries, and the logarithm of each query's divisor, from which a
-/// gradient can be found. Nothing if the device has no kernel that gives those for such operands.
-std::optional<std::pair<Tensor, Tensor>> attention_with_log_sums(const Tensor& queries,
-                                                                 const Tensor& keys,
-                                                                 const Tensor& values,
-                                                                 const AttentionOptions& options);
+/// Writes the values to `out`, whose rows are contiguous, and to the f32 [batch, heads, sequence]
+/// `log_sums` the logarithm of each query's divisor, from which a gradient can be found. Returns
+/// false if the device has no kernel that gives those for such operands.
+bool try_attention_with_log_sums(const Tensor& queries, const Tensor& keys, const Tensor& values,
+                                 const AttentionOptions& options, const Tensor& out,
+                                 const Tensor& log_sums);
 
 }  // namespace anybf16::ops

@@ -26,6 +26,14 @@ bool interferes(const Tensor& input, const Tensor& out) {
   return input_first + shift < out_end && out_first < input_end + shift && !same_view;
 }
 
+/// For tensors of one shape. The stride of an axis with one element means nothing.
+bool has_same_layout(const Tensor& a, const Tensor& b) {
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (a.shape(axis) > 1 && a.stride(axis) != b.stride(axis)) return false;
+  }
+  return true;
+}
+
 void check_out(const Tensor& out, DType dtype, const Dims& shape) {
   require(out.dtype() == dtype && out.shape() == shape, "out must be {}{}, not {}", dtype, shape,
           out);
@@ -53,10 +61,16 @@ Tensor Placement::finish(Tensor&& result) const {
   return resident_ ? moved_to(current_backend(), result) : to_host(result);
 }
 
+Tensor allocate_in(const Tensor& memory, DType dtype, const Dims& shape) {
+  const bool suits = memory && memory.is_contiguous() && memory.dtype() == dtype;
+  return suits ? reshape(memory, shape) : allocate(dtype, shape);
+}
+
 Tensor deliver(Tensor result, const Tensor& out) {
-  result = writable(std::move(result));
   check_out(out, result.dtype(), result.shape());
-  copy_into(result, out);
+  const bool is_there = result.buffer() == out.buffer() && result.offset() == out.offset() &&
+                        has_same_layout(result, out);
+  if (!is_there) copy_into(writable(std::move(result)), out);
   return out;
 }
 

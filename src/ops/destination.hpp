@@ -23,7 +23,11 @@ class Placement {
   bool resident_ = false;
 };
 
-/// Copies `result` to `out`, which may overlap it, and returns `out`.
+/// A row-major tensor for a result: a view of `memory` if that is given, is row-major and has
+/// `dtype`, and else a new one.
+Tensor allocate_in(const Tensor& memory, DType dtype, const Dims& shape);
+
+/// Copies `result` to `out`, which may overlap it or be it, and returns `out`.
 Tensor deliver(Tensor result, const Tensor& out);
 
 /// Like `evaluate`, but into `out`: directly, if its overlap with the inputs allows.

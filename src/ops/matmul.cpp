@@ -2,6 +2,7 @@
 
 #include "core/element.hpp"
 #include "core/shapes.hpp"
+#include "ops/destination.hpp"
 #include "ops/devices.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
@@ -19,7 +20,8 @@ Tensor with_batch(const Tensor& x, const Dims& batch) {
 Tensor transposed(const Tensor& x) { return x.move_axis(-1, -2); }
 
 /// Both operands have two axes or more.
-Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias) {
+Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias,
+                         const Tensor& memory) {
   const Dims batch = broadcast_shapes(batch_of(a), batch_of(b));
   const std::int64_t k = a.shape(-1);
   const std::int64_t n = b.shape(-1);
@@ -29,13 +31,13 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
   }
   // A tile has many columns, and one would waste the rest. The terms come in the same order.
   if (n == 1 && a.shape(-2) > 1 && !bias && !is_packed(b)) {
-    return transposed(multiply_matrices(transposed(b), transposed(a), dtype, {}));
+    return transposed(multiply_matrices(transposed(b), transposed(a), dtype, {}, memory));
   }
 
   Tensor left = is_float(a.dtype()) ? a : widen(a);
   if (left.stride(-1) != 1 && k > 1) left = copy(left);
   const Tensor right = as_right_operand(b);
-  const Tensor out = allocate(is_float(dtype) ? dtype : accumulator_type(dtype), shape);
+  const Tensor out = allocate_in(memory, is_float(dtype) ? dtype : accumulator_type(dtype), shape);
   if (b.size() == k * n) {  // One right operand for the whole batch: one tall product.
     launch(primitive::Matmul{flatten(left, a.rank() - 1),
                              right.as_strided({k, n}, right.strides().from(b.rank() - 2)), bias,
@@ -48,13 +50,14 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
 
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias) {
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias,
+              const Tensor& memory) {
   require(a.rank() > 0 && b.rank() > 0 && a.shape(-1) == b.shape(b.rank() == 1 ? 0 : -2),
           "cannot multiply {} by {}: the inner extents differ", a, b);
   require_contractible(a, b, dtype);
   if (a.rank() == 1) return matmul(a.unsqueeze(0), b, dtype, bias).at(b.rank() == 1 ? -1 : -2, 0);
   if (b.rank() == 1) return matmul(a, b.unsqueeze(1), dtype, bias).at(-1, 0);
-  return multiply_matrices(a, b, dtype, as_bias(bias, b.shape(-1), dtype));
+  return multiply_matrices(a, b, dtype, as_bias(bias, b.shape(-1), dtype), memory);
 }
 
 Tensor pack_matrix(const Tensor& b) {

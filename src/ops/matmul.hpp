@@ -5,8 +5,10 @@
 namespace anybf16::ops {
 
 /// a @ b + bias as in NumPy, rounded once to `dtype`. The operands may mix bf16, f16 and f32.
-/// `bias` is optional, with one element for each column.
-Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias = {});
+/// `bias` is optional, with one element for each column. If `memory` is given and is row-major, the
+/// result may be put there. It has the result's shape, and overlaps no operand.
+Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias = {},
+              const Tensor& memory = {});
 
 /// A constant `b` in the form that `matmul` is fastest with. Nothing else can read the result.
 Tensor pack_matrix(const Tensor& b);

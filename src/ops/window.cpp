@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/element.hpp"
+#include "ops/destination.hpp"
 #include "ops/devices.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
@@ -73,7 +74,7 @@ void check_groups(const Tensor& filter, std::int64_t groups) {
 }
 
 Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
-            std::int64_t groups) {
+            std::int64_t groups, const Tensor& memory) {
   check_groups(filter, groups);
   require(x.rank() == filter.rank() && x.shape(1) == __int128{filter.shape(1)} * groups &&
               window.size == filter.shape().from(2),
@@ -87,10 +88,11 @@ Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Win
   if (pointwise && !bias && !is_packed(filter) && x.is_contiguous() &&
       element_count(spatial) >= 128) {
     const Tensor planes = reshape(x, x.shape().first(2) + Dims{element_count(spatial)});
-    return reshape(matmul(flatten(filter, 1), planes, x.dtype()),
+    return reshape(matmul(flatten(filter, 1), planes, x.dtype(), {}, memory),
                    Dims{x.shape(0), filter.shape(0)} + spatial);
   }
-  const Tensor out = allocate(x.dtype(), Dims{x.shape(0)} + spatial + Dims{filter.shape(0)});
+  const Tensor out = allocate_in(memory ? memory.move_axis(1, -1) : memory, x.dtype(),
+                                 Dims{x.shape(0)} + spatial + Dims{filter.shape(0)});
   const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
   if (x.shape(1) == 0) {
     copy_into(convert(bias ? bias : scalar(0, x.dtype()), x.dtype()), out);

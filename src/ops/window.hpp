@@ -17,9 +17,10 @@ void check_window(const Window& window, const Tensor& x);
 /// Throws unless the first axis of `filter` splits into `groups`.
 void check_groups(const Tensor& filter, std::int64_t groups);
 
-/// `filter` is [out channels, channels / groups, window size...]. `bias` is optional.
+/// `filter` is [out channels, channels / groups, window size...]. `bias` is optional. If `memory`
+/// is given and has the result's layout, the result is put there. It overlaps no operand.
 Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
-            std::int64_t groups);
+            std::int64_t groups, const Tensor& memory = {});
 
 /// A constant `filter` in the form that `conv` is fastest with. Nothing else can read the result.
 Tensor pack_filter(const Tensor& filter, std::int64_t groups);

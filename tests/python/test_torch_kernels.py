@@ -134,3 +134,20 @@ def test_a_cpu_with_matrix_units_is_left_alone(monkeypatch):
 def test_the_manuals_example_runs():
     code = (ROOT / "docs/pytorch.md").read_text().split("```python\n")[1].split("```")[0]
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_result_is_computed_in_pytorchs_memory_with_no_copy_of_ours(calls):
+    image = randn(1, 4, 64, 64)
+    channels_last = image.contiguous(memory_format=torch.channels_last)
+    q = randn(1, 64, 64, 16)
+    limit = anybf16.get_memory_limit()
+    anybf16.set_memory_limit(100_000)  # Each result is larger.
+    try:
+        F.linear(randn(512, 4), randn(512, 4), randn(512))
+        torch.bmm(randn(2, 256, 4), randn(2, 4, 256))
+        F.conv2d(image, randn(64, 4, 1, 1))
+        F.conv2d(channels_last, randn(64, 4, 2, 2))
+        F.scaled_dot_product_attention(q, q, q)
+    finally:
+        anybf16.set_memory_limit(limit)
+    assert len(calls) == 5
