@@ -20,10 +20,6 @@ void import_numpy();
 /// A NumPy dtype or anything that names one, or a PyTorch dtype.
 DType to_dtype(nb::handle dtype);
 
-/// What the memory of a PyTorch tensor holds, for a kernel below PyTorch's dispatcher, which has
-/// dealt with the tensor's other state. No tensor for None.
-Tensor memory_of(nb::handle tensor);
-
 /// The arrays of one call. It keeps what was read alive, and gives results in the library that the
 /// arguments came from.
 class Arrays {

@@ -6,13 +6,13 @@
 
 #include <atomic>
 
-#include "arrays.hpp"
 #include "core/context.hpp"
 #include "module.hpp"
 #include "ops/attention.hpp"
 #include "ops/destination.hpp"
 #include "ops/matmul.hpp"
 #include "ops/window.hpp"
+#include "tensors.hpp"
 
 namespace anybf16::python {
 namespace {
