@@ -1,6 +1,7 @@
 enable_language(C)  # LLVM's package runs C compile checks.
 find_package(LLVM 22.1 REQUIRED CONFIG GLOBAL)
 find_package(CLI11 REQUIRED)
+find_package(SPIRV-Tools REQUIRED)
 # The bitcode must come from the same LLVM that will read it.
 find_program(ANYBF16_CLANG clang PATHS "${LLVM_TOOLS_BINARY_DIR}" NO_DEFAULT_PATH REQUIRED)
 
@@ -30,20 +31,30 @@ foreach(flushes 0 1)
 endforeach()
 
 add_library(anybf16_legalize STATIC
+  atomics.cpp
   bitcode.cpp
+  builtins/async_copies.cpp
+  builtins/atomic_functions.cpp
+  builtins/builtins.cpp
+  builtins/math_functions.cpp
+  builtins/vector_functions.cpp
+  constrained.cpp
   conversions.cpp
-  expand.cpp
   lane_builder.cpp
   legalize.cpp
   lower_operations.cpp
+  masked.cpp
+  metadata.cpp
+  moves.cpp
   odd_vectors.cpp
   operation.cpp
   peepholes.cpp
   problems.cpp
+  reductions.cpp
   retyper.cpp
   storage.cpp
   ${embedded_bitcode})
-target_include_directories(anybf16_legalize PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(anybf16_legalize PRIVATE . "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(anybf16_legalize SYSTEM PUBLIC "$<BUILD_INTERFACE:${LLVM_INCLUDE_DIRS}>")
 target_compile_definitions(anybf16_legalize INTERFACE "$<BUILD_INTERFACE:ANYBF16_VERSION=\"${PROJECT_VERSION}\">")
 target_link_libraries(anybf16_legalize PUBLIC anybf16_headers LLVM)
@@ -52,8 +63,9 @@ add_library(anybf16_legalize_plugin MODULE plugin.cpp)
 target_link_libraries(anybf16_legalize_plugin PRIVATE anybf16_legalize)
 set_target_properties(anybf16_legalize_plugin PROPERTIES PREFIX "" OUTPUT_NAME anybf16-legalize)
 
-add_executable(anybf16-legalize tool/files.cpp tool/main.cpp)
-target_link_libraries(anybf16-legalize PRIVATE anybf16_legalize CLI11::CLI11)
+add_executable(anybf16-legalize tool/files.cpp tool/main.cpp tool/spirv.cpp tool/validation.cpp)
+target_include_directories(anybf16-legalize PRIVATE .)
+target_link_libraries(anybf16-legalize PRIVATE anybf16_legalize CLI11::CLI11 SPIRV-Tools)
 
 set_target_properties(anybf16-legalize PROPERTIES EXPORT_NAME legalizer_tool)
 set_target_properties(anybf16_legalize_plugin PROPERTIES EXPORT_NAME legalizer_plugin)

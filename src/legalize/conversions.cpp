@@ -67,6 +67,14 @@ Value* widen(LaneBuilder& builder, Value* x, Type* type) {
   return builder.CreateFPExt(exact, type);
 }
 
+Value* to_integer(LaneBuilder& builder, const Operation& operation) {
+  const auto opcode = static_cast<Instruction::CastOps>(operation.opcode);
+  Value* x = builder.lane("to_f32", operation.operands[0]);
+  if (!operation.type->isIntOrIntVectorTy(1)) return builder.CreateCast(opcode, x, operation.type);
+  // SPIR-V cannot convert to a boolean.
+  return builder.CreateIsNotNull(builder.CreateCast(opcode, x, like(x, builder.getInt32Ty())));
+}
+
 }  // namespace
 
 Value* lower_conversion(LaneBuilder& builder, const Operation& operation) {
@@ -79,9 +87,7 @@ Value* lower_conversion(LaneBuilder& builder, const Operation& operation) {
     case Instruction::SIToFP: return round(odd_from_integer(builder, x, true));
     case Instruction::UIToFP: return round(odd_from_integer(builder, x, false));
     case Instruction::FPExt: return widen(builder, x, operation.type);
-    default:
-      return builder.CreateCast(static_cast<Instruction::CastOps>(operation.opcode),
-                                builder.lane("to_f32", x), operation.type);
+    default: return to_integer(builder, operation);
   }
 }
 

@@ -1,7 +1,8 @@
 #pragma once
 
-// Small questions about IR that several stages ask.
+// Small questions about IR, and small edits of it, that several stages share.
 
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
@@ -19,10 +20,35 @@ inline llvm::Type* bits_type(const llvm::Type* type) {
   return type->getWithNewType(llvm::Type::getInt16Ty(type->getContext()));
 }
 
-/// True for a vector whose length SPIR-V lacks.
+/// 1 for a scalar.
+inline unsigned length_of(const llvm::Type* type) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
+  return vector != nullptr ? vector->getNumElements() : 1;
+}
+
+/// Element `i` of a vector. A scalar is its own only element.
+inline llvm::Value* element_of(llvm::IRBuilderBase& builder, llvm::Value* value, unsigned i) {
+  if (!value->getType()->isVectorTy()) return value;
+  return builder.CreateExtractElement(value, builder.getInt32(i));
+}
+
+/// A scalar or vector of type `type`, whose elements come from `element(i)`.
+inline llvm::Value* from_elements(llvm::IRBuilderBase& builder, llvm::Type* type,
+                                  llvm::function_ref<llvm::Value*(unsigned)> element) {
+  if (!type->isVectorTy()) return element(0);
+  llvm::Value* result = llvm::PoisonValue::get(type);
+  for (unsigned i = 0; i < length_of(type); ++i) {
+    result = builder.CreateInsertElement(result, element(i), builder.getInt32(i));
+  }
+  return result;
+}
+
+/// True for a vector that SPIR-V lacks: one of pointers, or of an unusual length.
 inline bool is_odd_vector(const llvm::Type* type) {
   const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type);
-  return vector != nullptr && !llvm::is_contained({2U, 3U, 4U, 8U, 16U}, vector->getNumElements());
+  return vector != nullptr &&
+         (vector->isPtrOrPtrVectorTy() ||
+          !llvm::is_contained({2U, 3U, 4U, 8U, 16U}, vector->getNumElements()));
 }
 
 /// Whether `predicate` holds for the type of the result or of an operand.
@@ -75,14 +101,25 @@ std::vector<Kind*> collect(llvm::Module& module, Predicate&& predicate) {
   return found;
 }
 
-/// Puts `value` in the place of `instruction`, and drops an intrinsic that nothing calls any more.
+/// Removes what is valid only on a floating-point result, before that result changes its type.
+inline void drop_float_annotations(llvm::Instruction& instruction) {
+  if (llvm::isa<llvm::FPMathOperator>(instruction))
+    instruction.copyFastMathFlags(llvm::FastMathFlags());
+  instruction.setMetadata(llvm::LLVMContext::MD_fpmath, nullptr);
+  if (llvm::isa<llvm::LoadInst>(instruction)) instruction.setMetadata("nofpclass", nullptr);
+}
+
+/// Puts `value` in the place of `instruction`, and drops a declaration that nothing calls any more.
 inline void replace(llvm::Instruction& instruction, llvm::Value* value) {
   auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
   llvm::Function* callee = call != nullptr ? call->getCalledFunction() : nullptr;
-  if (llvm::isa<llvm::Instruction>(value) && !value->hasName()) value->takeName(&instruction);
-  instruction.replaceAllUsesWith(value);
+  if (!instruction.getType()->isVoidTy()) {
+    if (llvm::isa<llvm::Instruction>(value) && !value->hasName()) value->takeName(&instruction);
+    instruction.replaceAllUsesWith(value);
+  }
   instruction.eraseFromParent();
-  if (callee != nullptr && callee->isIntrinsic() && callee->use_empty()) callee->eraseFromParent();
+  if (callee != nullptr && callee->isDeclaration() && callee->use_empty())
+    callee->eraseFromParent();
 }
 
 }  // namespace anybf16::legalize

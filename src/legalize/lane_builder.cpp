@@ -57,6 +57,12 @@ void inherit_target(Function& function) {
 
 }  // namespace
 
+LaneBuilder& LaneBuilder::before(Instruction& instruction, Job& job) {
+  if (job.lane_builder == nullptr) job.lane_builder = std::make_shared<LaneBuilder>(job);
+  job.lane_builder->SetInsertPoint(&instruction);
+  return *job.lane_builder;
+}
+
 LaneBuilder::LaneBuilder(Job& job) : IRBuilder(job.module.getContext()), job_(job) {
   // OpenCL allows division and sqrt an error of a few ulp; elsewhere LLVM's are IEEE 754's.
   const StringRef bitcode = lane_bitcode(job.options.flushes_denormals, job.for_spirv);
@@ -149,16 +155,11 @@ Value* LaneBuilder::call_per_element(Function& function, ArrayRef<Value*> argume
   for (Value*& argument : frozen) {
     if (branches && !isa<ConstantInt>(argument)) argument = CreateFreeze(argument);
   }
-  const auto* vector = dyn_cast<FixedVectorType>(shape);
-  if (vector == nullptr) return call(function, frozen);
-
-  Value* result = PoisonValue::get(shape->getWithNewType(function.getReturnType()));
-  for (unsigned i = 0; i < vector->getNumElements(); ++i) {
+  return from_elements(*this, shape->getWithNewType(function.getReturnType()), [&](unsigned i) {
     SmallVector<Value*, 3> elements;
-    for (Value* argument : frozen) elements.push_back(CreateExtractElement(argument, getInt32(i)));
-    result = CreateInsertElement(result, call(function, elements), getInt32(i));
-  }
-  return result;
+    for (Value* argument : frozen) elements.push_back(element_of(*this, argument, i));
+    return call(function, elements);
+  });
 }
 
 Value* LaneBuilder::call(Function& function, ArrayRef<Value*> arguments) {

@@ -11,6 +11,9 @@ namespace anybf16::legalize {
 /// An IRBuilder that can also emit the functions of bitcode/exports.cpp.
 class LaneBuilder : public llvm::IRBuilder<> {
  public:
+  /// The job's one builder, set to insert before `instruction`.
+  static LaneBuilder& before(llvm::Instruction& instruction, Job& job);
+
   /// Loads the build of the lane code that suits the job's device.
   explicit LaneBuilder(Job& job);
   ~LaneBuilder();

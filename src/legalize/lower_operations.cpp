@@ -195,29 +195,6 @@ bool is_basic_arithmetic(const Operation& operation) {
                       operation.opcode);
 }
 
-/// Spells fmuladd or a constrained operation with the target's own instructions.
-Value* emit_natively(LaneBuilder& builder, const Operation& operation) {
-  const ArrayRef<Value*> x = operation.operands;
-  if (operation.intrinsic == Intrinsic::fmuladd) {
-    return builder.CreateFAdd(builder.CreateFMul(x[0], x[1]), x[2]);
-  }
-  if (operation.opcode == Instruction::FCmp) {
-    return builder.CreateFCmp(static_cast<CmpInst::Predicate>(operation.predicate), x[0], x[1]);
-  }
-  return builder.CreateNAryOp(operation.opcode, x);
-}
-
-/// Inlining into a strictfp function turns lane code into constrained intrinsics, which LLVM's
-/// SPIR-V back end lacks. SPIR-V has no floating-point state for the attribute to protect.
-void drop_needless_strictness(Module& module) {
-  for (Function& function : module) {
-    if (function.hasFnAttribute(Attribute::StrictFP) && !function.isDeclaration() &&
-        none_of(instructions(function), IsaPred<ConstrainedFPIntrinsic>)) {
-      function.removeFnAttr(Attribute::StrictFP);
-    }
-  }
-}
-
 }  // namespace
 
 bool has_lowering(const Operation& operation) { return lowering_for(operation) != nullptr; }
@@ -231,16 +208,14 @@ void lower_operations(Job& job) {
     return operation && has_lowering(*operation) &&
            (isa<CallInst>(instruction) || !is_native(*operation));
   });
-  if (pending.empty()) return;
 
-  LaneBuilder builder(job);
   SmallVector<WeakVH> pairs;
   for (Instruction* instruction : pending) {
     // Described only now, because lowering the earlier instructions has replaced its operands.
     const Operation operation = *as_operation(*instruction, job);
-    builder.SetInsertPoint(instruction);
-    const Lowering lowering = is_native(operation) ? emit_natively : lowering_for(operation);
-    Value* result = lowering(builder, operation);
+    LaneBuilder& builder = LaneBuilder::before(*instruction, job);
+    Value* result = is_native(operation) ? emit_plainly(builder, operation)
+                                         : lowering_for(operation)(builder, operation);
     if (isa<InsertValueInst>(result)) pairs.emplace_back(result);
     replace(*instruction, result);
   }
@@ -248,7 +223,6 @@ void lower_operations(Job& job) {
   for (Value* pair : pairs) {
     if (pair != nullptr) dissolve_pair(pair);
   }
-  if (job.for_spirv) drop_needless_strictness(job.module);
 }
 
 }  // namespace anybf16::legalize

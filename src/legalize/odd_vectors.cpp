@@ -1,12 +1,15 @@
-// SPIR-V has vectors of 2, 3, 4, 8 and 16 elements only. A function that uses another length is
-// made scalar. Where such a vector must stay whole, in memory or in a signature, a container of the
-// same size takes its place.
+// SPIR-V has vectors of 2, 3, 4, 8 and 16 numbers only. A function that uses another length, or a
+// vector of pointers, is made scalar. Where such a vector must stay whole, in memory or in a
+// signature, a container of the same size takes its place.
 
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/Analysis/Utils/Local.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/GetElementPtrTypeIterator.h>
 #include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/PassInstrumentation.h>
+#include <llvm/IR/ReplaceConstant.h>
 #include <llvm/IR/TypeFinder.h>
 #include <llvm/Transforms/Scalar/Scalarizer.h>
 #include <llvm/Transforms/Utils/BasicBlockUtils.h>
@@ -98,6 +101,12 @@ void expand_bitcast(BitCastInst& bitcast) {
   IRBuilder<> builder(&bitcast);
   const bool packs = bitcast.getSrcTy()->isVectorTy();
   auto* vector = cast<FixedVectorType>(packs ? bitcast.getSrcTy() : bitcast.getDestTy());
+  if (vector->getNumElements() == 1) {
+    return replace(bitcast, from_elements(builder, bitcast.getDestTy(), [&](unsigned) {
+                     return builder.CreateBitCast(element_of(builder, bitcast.getOperand(0), 0),
+                                                  bitcast.getDestTy()->getScalarType());
+                   }));
+  }
   const unsigned width = vector->getScalarSizeInBits();
   Type* element = builder.getIntNTy(width);
   Type* whole = builder.getIntNTy(width * vector->getNumElements());
@@ -119,6 +128,42 @@ void expand_bitcast(BitCastInst& bitcast) {
   replace(bitcast, builder.CreateBitCast(result, bitcast.getDestTy()));
 }
 
+/// The Scalarizer leaves a volatile or atomic access alone, but one element needs no splitting.
+void access_sole_element(Instruction& access) {
+  IRBuilder<> builder(&access);
+  if (auto* store = dyn_cast<StoreInst>(&access)) {
+    return store->setOperand(0, element_of(builder, store->getValueOperand(), 0));
+  }
+  Instruction* scalar = access.clone();
+  scalar->mutateType(access.getType()->getScalarType());
+  builder.Insert(scalar);
+  replace(access, from_elements(builder, access.getType(), [&](unsigned) { return scalar; }));
+}
+
+bool indexes_odd_vector(const GetElementPtrInst& address) {
+  const Type* outer = nullptr;
+  for (auto step = gep_type_begin(address); step != gep_type_end(address); ++step) {
+    if (outer != nullptr && is_odd_vector(outer)) return true;
+    outer = step.getIndexedType();
+  }
+  return false;
+}
+
+/// An index into a vector would not fit its container, so such addresses count bytes instead.
+void address_elements_by_bytes(Module& module) {
+  TypeSearch has_odd_vector(is_odd_vector);
+  SmallVector<Constant*> variables;
+  for (GlobalVariable& variable : module.globals()) {
+    if (has_odd_vector(variable.getValueType())) variables.push_back(&variable);
+  }
+  convertUsersOfConstantsToInstructions(variables);
+  for (GetElementPtrInst* address : collect<GetElementPtrInst>(module, indexes_odd_vector)) {
+    IRBuilder<> builder(address);
+    Value* offset = emitGEPOffset(&builder, module.getDataLayout(), address);
+    replace(*address, builder.CreatePtrAdd(address->getPointerOperand(), offset));
+  }
+}
+
 bool touches_odd_vector(const Instruction& instruction) {
   return touches(instruction, is_odd_vector);
 }
@@ -130,6 +175,8 @@ void prepare_for_scalarizer(Module& module) {
           touches(*bitcast, [](const Type* type) { return !type->isVectorTy(); });
       const std::uint64_t size = bitcast->getType()->getPrimitiveSizeInBits();
       if (has_scalar && isPowerOf2_64(size) && size <= 64) expand_bitcast(*bitcast);
+    } else if (isa<LoadInst, StoreInst>(instruction)) {
+      if (length_of(getLoadStoreType(instruction)) == 1) access_sole_element(*instruction);
     } else if (const auto* call = dyn_cast<IntrinsicInst>(instruction)) {
       if (is_reduction(call->getIntrinsicID())) expand_reduction(*instruction);
     } else if (const ConstantInt* index = element_index(*instruction)) {
@@ -175,8 +222,12 @@ void forbid_vectorising(Module& module) {
   }
 }
 
-bool uses_odd_bfloat_vector(Module& module) {
-  TypeSearch search([](const Type* type) { return is_odd_vector(type) && is_bfloat(type); });
+/// Vectors of pointers count because they are what a gather or scatter of bfloat leaves behind.
+bool is_odd_bfloat_or_pointer_vector(const Type* type) {
+  return is_odd_vector(type) && (is_bfloat(type) || type->isPtrOrPtrVectorTy());
+}
+
+bool uses_type(Module& module, TypeSearch search) {
   const auto in_global = [&](const GlobalValue& global) { return search(global.getValueType()); };
   return any_of(module.global_values(), in_global) || !collect(module, search).empty();
 }
@@ -211,7 +262,9 @@ void split_odd_vectors(Job& job) {
   Module& module = job.module;
   if (!job.for_spirv) return;
   forbid_vectorising(module);
-  if (!uses_odd_bfloat_vector(module)) return;
+  const auto must_go = job.for_spirv_back_end ? is_odd_vector : is_odd_bfloat_or_pointer_vector;
+  if (!uses_type(module, TypeSearch(must_go))) return;
+  address_elements_by_bytes(module);
   prepare_for_scalarizer(module);
   scalarize(module);
 
@@ -220,8 +273,8 @@ void split_odd_vectors(Job& job) {
     if (accepts_container(*instruction)) continue;
     job.problems.push_back(problem_at(
         *instruction, std::string("this ") + instruction->getOpcodeName() +
-                          " cannot be split, and SPIR-V lacks its vector's length; use 2, 3, 4, 8 "
-                          "or 16 elements"));
+                          " cannot be split, and SPIR-V lacks its vector's type; use 2, 3, 4, 8 "
+                          "or 16 numbers"));
   }
   OddVectorToContainer retyper;
   check_layouts(job, retyper);

@@ -1,5 +1,6 @@
 #include "operation.hpp"
 
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/IntrinsicInst.h>
 
 #include "ir.hpp"
@@ -52,11 +53,7 @@ void describe_intrinsic(const IntrinsicInst& call, const Job& job, Operation& op
 
 }  // namespace
 
-std::optional<Operation> as_operation(const Instruction& instruction, const Job& job) {
-  const bool computes = isa<UnaryOperator, BinaryOperator, FCmpInst, IntrinsicInst>(instruction) ||
-                        (instruction.isCast() && !isa<BitCastInst>(instruction));
-  if (!computes || !touches(instruction, is_bfloat)) return std::nullopt;
-
+Operation describe(const Instruction& instruction, const Job& job) {
   Operation operation{.opcode = instruction.getOpcode(),
                       .type = instruction.getType(),
                       .operands = SmallVector<Value*, 3>(instruction.operands())};
@@ -66,6 +63,40 @@ std::optional<Operation> as_operation(const Instruction& instruction, const Job&
     describe_intrinsic(*call, job, operation);
   }
   return operation;
+}
+
+std::optional<Operation> as_operation(const Instruction& instruction, const Job& job) {
+  const bool computes = isa<UnaryOperator, BinaryOperator, FCmpInst, IntrinsicInst>(instruction) ||
+                        (instruction.isCast() && !isa<BitCastInst>(instruction));
+  if (!computes || !touches(instruction, is_bfloat)) return std::nullopt;
+  return describe(instruction, job);
+}
+
+Value* emit_plainly(IRBuilderBase& builder, const Operation& operation) {
+  const ArrayRef<Value*> x = operation.operands;
+  if (operation.intrinsic == Intrinsic::fmuladd) {
+    return builder.CreateFAdd(builder.CreateFMul(x[0], x[1]), x[2]);
+  }
+  if (operation.opcode == Instruction::Call) {
+    return builder.CreateIntrinsic(operation.type, operation.intrinsic, x);
+  }
+  if (operation.opcode == Instruction::FCmp) {
+    return builder.CreateFCmp(static_cast<CmpInst::Predicate>(operation.predicate), x[0], x[1]);
+  }
+  if (Instruction::isCast(operation.opcode)) {
+    return builder.CreateCast(static_cast<Instruction::CastOps>(operation.opcode), x[0],
+                              operation.type);
+  }
+  return builder.CreateNAryOp(operation.opcode, x);
+}
+
+bool is_masked_access(Intrinsic::ID intrinsic) {
+  return Intrinsic::getBaseName(intrinsic).starts_with("llvm.masked.");
+}
+
+bool is_permutation(Intrinsic::ID intrinsic) {
+  const StringRef name = Intrinsic::getBaseName(intrinsic);
+  return name.starts_with("llvm.vector.") && !name.contains("reduce");
 }
 
 }  // namespace anybf16::legalize

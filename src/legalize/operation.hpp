@@ -9,10 +9,14 @@
 
 #include "stages.hpp"
 
+namespace llvm {
+class IRBuilderBase;
+}
+
 namespace anybf16::legalize {
 
-/// A computation with a bfloat operand or result, in one form however the IR spells it: a
-/// constrained intrinsic or llvm.fptrunc.round appears as the plain operation with a rounding mode.
+/// A computation, in one form however the IR spells it: a constrained intrinsic or
+/// llvm.fptrunc.round appears as the plain operation with a rounding mode.
 struct Operation {
   unsigned opcode;  ///< Instruction::Call for an intrinsic.
   llvm::Intrinsic::ID intrinsic = llvm::Intrinsic::not_intrinsic;
@@ -23,11 +27,23 @@ struct Operation {
   bool raises_exceptions = false;
 };
 
+/// For an arithmetic instruction, comparison, conversion or intrinsic of any type.
+Operation describe(const llvm::Instruction& instruction, const Job& job);
+
 /// Nothing if the instruction has no bfloat, or is not an intrinsic and only moves its operands.
 std::optional<Operation> as_operation(const llvm::Instruction& instruction, const Job& job);
 
+/// Spells it with the target's own instructions, in the default rounding mode and unfused.
+llvm::Value* emit_plainly(llvm::IRBuilderBase& builder, const Operation& operation);
+
 /// Whether lower_operations knows how to compute it.
 bool has_lowering(const Operation& operation);
+
+/// True for the masked loads, stores, gathers and scatters, also those that expand or compress.
+bool is_masked_access(llvm::Intrinsic::ID intrinsic);
+
+/// True for the intrinsics that only rearrange the elements of vectors.
+bool is_permutation(llvm::Intrinsic::ID intrinsic);
 
 /// Whether expand_reductions handles that intrinsic.
 bool is_reduction(llvm::Intrinsic::ID intrinsic);

@@ -3,6 +3,7 @@
 #include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/IntrinsicInst.h>
 
+#include "builtins/builtins.hpp"
 #include "ir.hpp"
 #include "operation.hpp"
 #include "stages.hpp"
@@ -21,13 +22,6 @@ bool is_scalable_bfloat(const Type* type) {
 
 bool is_target_type_of_bfloat(const Type* type) {
   return type->isTargetExtTy() && std::ranges::any_of(type->subtypes(), is_bfloat);
-}
-
-/// True for the generic intrinsics that work alike on i16, because they only move elements.
-bool only_moves(Intrinsic::ID intrinsic) {
-  const StringRef name = Intrinsic::getBaseName(intrinsic);
-  return name.starts_with("llvm.masked.") ||
-         (name.starts_with("llvm.vector.") && !name.contains("reduce"));
 }
 
 class Inspector {
@@ -52,6 +46,7 @@ class Inspector {
   Reason inspect(const Instruction& instruction) {
     if (Reason reason = unsupported_type(instruction)) return reason;
     if (const auto operation = as_operation(instruction, job_)) return inspect(*operation);
+    if (find_builtin(instruction, job_) != nullptr) return std::nullopt;
     if (instruction.isAtomic() && touches(instruction, is_bfloat)) return atomic(instruction);
     if (const auto* call = dyn_cast<CallBase>(&instruction); call && has_bfloat_(*call)) {
       if (call->isInlineAsm() && !keeps_calls_) {
@@ -93,7 +88,8 @@ class Inspector {
              "and convert with llvm.fptrunc.round";
     }
     if (has_lowering(operation) || is_reduction(operation.intrinsic) || keeps_calls_ ||
-        (only_moves(operation.intrinsic) && !job_.for_spirv)) {
+        is_masked_access(operation.intrinsic) ||
+        (is_permutation(operation.intrinsic) && !job_.for_spirv)) {
       return std::nullopt;
     }
     return Intrinsic::getBaseName(operation.intrinsic).str() +

@@ -149,14 +149,8 @@ void Retyper::retype_signature(Function& function) {
 
 void Retyper::retype_body(Function& function, ValueMapper& mapper) {
   for (Instruction& instruction : instructions(function)) {
-    if (isa<FPMathOperator>(instruction) &&
-        remapType(instruction.getType()) != instruction.getType()) {
-      instruction.copyFastMathFlags(FastMathFlags());
-      instruction.setMetadata(LLVMContext::MD_fpmath, nullptr);
-    }
-    if (isa<LoadInst>(instruction) && remapType(instruction.getType()) != instruction.getType()) {
-      instruction.setMetadata("nofpclass", nullptr);
-    }
+    if (remapType(instruction.getType()) != instruction.getType())
+      drop_float_annotations(instruction);
     mapper.remapInstruction(instruction);
     mapper.remapDbgRecordRange(function.getParent(), instruction.getDbgRecordRange());
     if (auto* call = dyn_cast<CallBase>(&instruction)) {
@@ -170,10 +164,16 @@ void Retyper::retype(Module& module) {
   for (GlobalAlias& alias : make_early_inc_range(module.aliases())) retype_alias(alias);
   for (Function& function : make_early_inc_range(module)) retype_signature(function);
 
-  // Instructions change in place, so the map stays empty of them.
+  // Instructions and distinct metadata change in place, so the map stays empty of them.
   ValueToValueMapTy map;
-  ValueMapper mapper(map, RF_IgnoreMissingLocals | RF_NoModuleLevelChanges, this, this);
+  ValueMapper mapper(map, RF_IgnoreMissingLocals | RF_ReuseAndMutateDistinctMDs, this, this);
   for (Function& function : module) retype_body(function, mapper);
+  for (GlobalObject& global : module.global_objects()) mapper.remapGlobalObjectMetadata(global);
+  for (NamedMDNode& list : module.named_metadata()) {
+    for (unsigned i = 0; i < list.getNumOperands(); ++i) {
+      list.setOperand(i, mapper.mapMDNode(*list.getOperand(i)));
+    }
+  }
 }
 
 }  // namespace anybf16::legalize

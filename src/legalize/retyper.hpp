@@ -6,7 +6,7 @@
 namespace anybf16::legalize {
 
 /// Swaps some types for others of the same size, wherever they occur in a module: in aggregates,
-/// constants, globals, signatures, attributes and instructions. A subclass says which.
+/// constants, globals, signatures, attributes, instructions and metadata. A subclass says which.
 class Retyper : private llvm::ValueMapTypeRemapper, private llvm::ValueMaterializer {
  public:
   /// Each instruction keeps its opcode, so the caller must mend those that no longer make sense.

@@ -16,10 +16,13 @@ target_compile_definitions(legalize_support PUBLIC
 add_dependencies(legalize_support anybf16-legalize anybf16_legalize_plugin)
 
 add_executable(legalize_tests
+  back_end_test.cpp
   host_test.cpp
   opencl_test.cpp
   spirv_test.cpp
+  support/builtins.cpp
   support/kernels.cpp
+  support/moves.cpp
   support/operations.cpp
   support/random_program.cpp)
 target_link_libraries(legalize_tests PRIVATE legalize_support anybf16_verify GTest::gtest_main)

@@ -38,6 +38,8 @@ TEST(Host, EveryOperationIsExactWithStorage) {
   expect_exact_on_host(operations(scalar), scalar, "storage");
 }
 
+TEST(Host, VectorsMoveUnchangedWithStorage) { expect_exact_on_host(moves(8), 8, "storage"); }
+
 TEST(Host, EveryOperationIsExactWithNativeArithmetic) {
   expect_exact_on_host(operations(scalar), scalar, "arithmetic");
 }
@@ -106,8 +108,7 @@ class RandomOnHost : public testing::TestWithParam<unsigned> {};
 TEST_P(RandomOnHost, AgreesWithTheScalarLibrary) {
   const unsigned seed = GetParam();
   const bool keeps_type = seed & 2;
-  // The x86 back end quiets a bfloat NaN that merely crosses a branch.
-  const RandomProgram program(seed, Target::host, /*signalling_nans=*/!keeps_type);
+  const RandomProgram program(seed, Target::host, /*signalling_nans=*/true);
   const Workspace workspace;
   workspace.write("in.ll", (seed & 1 ? host_triple : "") + program.ir);
   workspace.run(fmt::format("anybf16-legalize in.ll -o out.ll --supports {} {}",

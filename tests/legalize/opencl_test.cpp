@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bitset>
 
+#include "support/builtins.hpp"
 #include "support/kernels.hpp"
 #include "support/opencl_program.hpp"
 #include "support/random_program.hpp"
@@ -56,6 +57,28 @@ auto settings(const std::vector<int>& lengths) {
 
 INSTANTIATE_TEST_SUITE_P(Usual, OnDevice, settings({scalar, 2}), name_of_setting);
 INSTANTIATE_TEST_SUITE_P(Exhaustive, OnDevice, settings({1, 4, 5, 16}), name_of_setting);
+
+class BuiltinsOnDevice : public testing::TestWithParam<Setting> {};
+
+TEST_P(BuiltinsOnDevice, AreExact) {
+  const auto& [supports, flushes, length] = GetParam();
+  const std::vector<Operation> all = builtins(length);
+  OpenclProgram program = legalized(module_of(all, length, Target::opencl), supports, flushes);
+  expect_exact(all, length, launch_of(program));
+}
+
+INSTANTIATE_TEST_SUITE_P(Usual, BuiltinsOnDevice,
+                         testing::Values(Setting{"none", true, scalar},
+                                         Setting{"storage", false, 3}),
+                         name_of_setting);
+INSTANTIATE_TEST_SUITE_P(Exhaustive, BuiltinsOnDevice, settings({scalar, 2, 3, 8}),
+                         name_of_setting);
+
+// The other operations on one element are in the exhaustive run.
+TEST(Device, MovesVectorsOfOneElement) {
+  OpenclProgram program = legalized(module_of(moves(1), 1, Target::opencl), "none", false);
+  expect_exact(moves(1), 1, launch_of(program));
+}
 
 class RandomOnDevice : public testing::TestWithParam<std::tuple<std::string, unsigned>> {};
 

@@ -42,6 +42,16 @@ auto settings(const std::vector<int>& lengths) {
 INSTANTIATE_TEST_SUITE_P(Usual, Spirv, settings({scalar, 1, 3, 4, 5, 32}), name_of_setting);
 INSTANTIATE_TEST_SUITE_P(Exhaustive, Spirv, settings({2, 7, 8, 16, 17}), name_of_setting);
 
+// spirv-val does not know this mode's capability, so the tool's own validation is the only one.
+TEST(SpirvWithArithmetic, PassesTheToolsValidation) {
+  for (const int length : {scalar, 4}) {
+    const Workspace workspace;
+    workspace.write("in.ll", module_of(operations(length), length, Target::opencl));
+    workspace.run("anybf16-legalize in.ll -o out.spv --supports arithmetic");
+    EXPECT_NE(workspace.read("out.spv").find("SPV_INTEL_bfloat16_arithmetic"), std::string::npos);
+  }
+}
+
 // The translator is packaged only for LLVM 19, which cannot parse the newer optimisation hints.
 TEST(KhronosTranslator, AcceptsTheLegalizedIr) {
   for (const int length : {scalar, 4}) {

@@ -11,6 +11,7 @@ using Bits = std::uint16_t;
 
 static f32 lane(Bits x) { return as_f32(u32{x} << 16); }
 static Bits bits(f32 x) { return as_u32(x) >> 16; }
+static mask is_smaller(Bits a, Bits b) { return is_less(abs_f32(lane(a)), abs_f32(lane(b))); }
 
 #define EXPORT_UNARY(name, suffix) \
   Bits export_##name(Bits x) { return bits(name##suffix(lane(x))); }
@@ -79,6 +80,62 @@ Bits export_upward(f32 x) { return bits(round_bf16_as(x, mode_up, 0)); }
 Bits export_downward(f32 x) { return bits(round_bf16_as(x, mode_down, 0)); }
 Bits export_tonearestaway(f32 x) {
   return bits(round_bf16(as_f32(as_u32(x) | select(is_near_tie(x, 0), 1u, 0u))));
+}
+
+// OpenCL's built-in functions that have no lane code of their own.
+
+Bits export_fdim(Bits a, Bits b) {
+  return bits(select(is_less_equal(lane(a), lane(b)), 0.0f, subtract_bf16(lane(a), lane(b))));
+}
+Bits export_maxmag(Bits a, Bits b) {
+  return select(is_smaller(b, a), a, select(is_smaller(a, b), b, export_fmax(a, b)));
+}
+Bits export_minmag(Bits a, Bits b) {
+  return select(is_smaller(a, b), a, select(is_smaller(b, a), b, export_fmin(a, b)));
+}
+Bits export_clamp(Bits x, Bits lowest, Bits highest) {
+  return bits(fmin_bf16(fmax_bf16(lane(x), lane(lowest)), lane(highest)));
+}
+Bits export_step(Bits edge, Bits x) {
+  return bits(select(is_less(lane(x), lane(edge)), 0.0f, 1.0f));
+}
+Bits export_sign(Bits x) {
+  const f32 unit = select(is_zero(lane(x)), lane(x), copysign_f32(1.0f, lane(x)));
+  return bits(select(is_nan(lane(x)), 0.0f, unit));
+}
+Bits export_mix(Bits x, Bits y, Bits share) {
+  return bits(add_bf16(lane(x), multiply_f32(subtract_f32(lane(y), lane(x)), lane(share))));
+}
+
+Bits export_fract(Bits x) {
+  constexpr f32 below_one = 0x1.fep-1f;
+  const f32 fraction = minimum_bf16(subtract_bf16(lane(x), floor_f32(lane(x))), below_one);
+  const mask keeps_sign = is_zero(lane(x)) || is_infinite(lane(x));
+  return bits(select(keeps_sign, copysign_f32(0.0f, lane(x)), fraction));
+}
+
+// As exp(y * log(x)), this has no value for a negative x, nor for 0^0, infinity^0 or 1^infinity.
+Bits export_powr(Bits x, Bits y) {
+  const f32 base = lane(x);
+  const f32 exponent = lane(y);
+  const mask undefined = is_less(base, 0.0f) || is_nan(base) || is_nan(exponent) ||
+                         (is_zero(exponent) && !is_finite_nonzero(base)) ||
+                         (is_infinite(exponent) && x == bits(1.0f));
+  return bits(select(undefined, quiet_nan(), pow_bf16(abs_f32(base), exponent)));
+}
+
+i32 export_ilogb(Bits x) {
+  const i32 extreme = select(is_zero(lane(x)), -__INT_MAX__ - 1, __INT_MAX__);
+  return select(is_finite_nonzero(lane(x)), frexp_exponent_bf16(lane(x)) - 1, extreme);
+}
+Bits export_logb(Bits x) {
+  const f32 extreme = select(is_zero(lane(x)), -infinity(), canonical(abs_f32(lane(x))));
+  return bits(select(is_finite_nonzero(lane(x)), to_f32(export_ilogb(x)), extreme));
+}
+
+// One term of a dot product. The product is exact unless it leaves the range of normal floats.
+f32 export_add_product(Bits a, Bits b, f32 total) {
+  return add_f32(multiply_f32(lane(a), lane(b)), total);
 }
 
 }  // extern "C"

@@ -26,9 +26,6 @@ Format format_of(const std::string& path);
 std::unique_ptr<llvm::Module> read_module(const std::string& path, llvm::LLVMContext& context,
                                           llvm::AsmParserContext& lines);
 
-/// Gives the module a SPIR-V triple and data layout, unless it is meant for another target.
-void target_spirv(llvm::Module& module);
-
 /// Writes the whole file or none of it. `supports` chooses the SPIR-V extensions.
 void write_module(llvm::Module& module, const std::string& path, Support supports);
 

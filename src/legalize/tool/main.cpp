@@ -10,6 +10,7 @@
 #include "anybf16/error.hpp"
 #include "anybf16/legalize.hpp"
 #include "files.hpp"
+#include "spirv.hpp"
 
 namespace anybf16::legalize {
 namespace {

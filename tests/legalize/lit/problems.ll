@@ -8,6 +8,8 @@
 ; PLUGIN: in function 'atomic'
 
 declare bfloat @mystery(bfloat)
+declare bfloat @_Z6tgammaDF16b(bfloat)
+declare float @_Z3dotDv2_DF16bS_(<2 x bfloat>, <2 x bfloat>)
 declare bfloat @listed(bfloat)
 ; CHECK: 'listed': the external function 'listed' takes or returns bfloat
 @functions = constant [1 x ptr] [ptr @listed]
@@ -27,6 +29,10 @@ define void @matrix() {
 define void @calls(bfloat %x, <2 x bfloat> %v) {
   ; CHECK: problems.ll:[[@LINE+1]]: in function 'calls': the external function 'mystery'
   %a = call bfloat @mystery(bfloat %x)
+  ; CHECK: problems.ll:[[@LINE+1]]: in function 'calls': the external function '_Z6tgamma
+  %unlisted = call bfloat @_Z6tgammaDF16b(bfloat %x)
+  ; CHECK: problems.ll:[[@LINE+1]]: in function 'calls': the external function '_Z3dot
+  %other_signature = call float @_Z3dotDv2_DF16bS_(<2 x bfloat> %v, <2 x bfloat> %v)
   ; CHECK: problems.ll:[[@LINE+1]]: in function 'calls': inline assembly
   call void asm sideeffect "", "r"(bfloat %x)
   ; CHECK: problems.ll:[[@LINE+1]]: in function 'calls': llvm.sincospi is not supported

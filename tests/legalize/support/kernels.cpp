@@ -96,7 +96,7 @@ std::string module_of(const std::vector<Operation>& operations, int length, Targ
   std::string labels;
   std::string calls;
   for (std::size_t i = 0; i < operations.size(); ++i) {
-    functions += function_of(operations[i], length, convention);
+    functions += operations[i].declarations + function_of(operations[i], length, convention);
     labels += fmt::format("i32 {0}, label %case{0}\n", i);
     calls += fmt::format("case{}:\ncall {} void @op.{}(i64 %item, {})\nbr label %done\n", i,
                          convention, operations[i].name, arrays);

@@ -160,6 +160,11 @@ void add_conversions(List& list) {
         name, rounding,
         fmt::format("%n = call $i64 @llvm.{}($bfloat %x)\n%r = trunc $i64 %n to $i32", name));
   }
+  list.push_back({"fptoui.i1", "isnan",
+                  "%t = fcmp olt $bfloat %a, zeroinitializer\n"
+                  "%x = select $i1 %t, $bfloat $(bfloat 1.5), $bfloat $(bfloat 0.5)\n"
+                  "%n = fptoui $bfloat %x to $i1\n%r = zext $i1 %n to $i8",
+                  [](const Operands& x) { return exact("less", x[0], 0); }});
   add_in_range("lround", "round", "%r = call $i32 @llvm.lround($bfloat %x)");
   add_in_range("lrint", "rint", "%r = call $i32 @llvm.lrint($bfloat %x)");
 }
@@ -176,6 +181,23 @@ void add_constrained(List& list) {
   add("sqrt", "sqrt", "$bfloat %a", "tonearest");
   add("sitofp", "cast_int64_to_bfloat16_up", "$i64 %a", "upward");
   add("fptrunc", "cast_float32_to_bfloat16_down", "$float %a", "downward");
+
+  // A strictfp function has no plain operations, so those on float are constrained too.
+  // The operand is made normal first, because a flushing device flushes in plain float code.
+  std::string mixed =
+      "%n = bitcast $bfloat %a to $i16\n%m = or $i16 %n, $(i16 128)\n"
+      "%v = bitcast $i16 %m to $bfloat\n"
+      "%w = call $float @STRICT.fpext($bfloat %v, FLAGS\n"
+      "%x = call $float @STRICT.fmul($float %w, $float $(float 1.5), MODE, FLAGS\n"
+      "%y = call $double @STRICT.fpext($float %x, FLAGS\n"
+      "%r = call $bfloat @STRICT.fptrunc($double %y, MODE, FLAGS";
+  for (const auto& [word, text] : Names{{"STRICT", "llvm.experimental.constrained"},
+                                        {"MODE", R"(metadata !"round.tonearest")"},
+                                        {"FLAGS", R"(metadata !"fpexcept.ignore") strictfp)"}}) {
+    mixed = replace_all(mixed, word, text);
+  }
+  list.push_back({"constrained.through_float", "abs", mixed,
+                  [](const Operands& x) { return exact("multiply", x[0] | 128, 0x3fc0); }});
 }
 
 /// Each reduces a, b, c, b, a, in a vector whose length SPIR-V lacks.
@@ -231,7 +253,7 @@ std::uint64_t exact(const char* check, std::uint64_t a, std::uint64_t b) {
 }
 
 std::vector<Operation> operations(int length) {
-  List list;
+  List list = moves(length);
   for (const auto add :
        {add_arithmetic, add_math, add_conversions, add_constrained, add_reductions, add_atomics}) {
     add(list);

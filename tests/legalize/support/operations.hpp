@@ -19,6 +19,7 @@ struct Operation {
   /// For an operation that is no single check: its result, from several of the checker's.
   std::function<std::uint64_t(const verify::Operands&)> reference = nullptr;
   bool scalar_only = false;
+  std::string declarations = {};  ///< Of the functions that it calls, other than intrinsics.
 };
 
 /// The checker's right result for one input.
@@ -26,5 +27,8 @@ std::uint64_t exact(const char* check, std::uint64_t a, std::uint64_t b = 0);
 
 /// The operations that have a form on vectors of that length.
 std::vector<Operation> operations(int length);
+
+/// Those among them that only move bits: selects, branches, masked and volatile accesses.
+std::vector<Operation> moves(int length);
 
 }  // namespace anybf16::test

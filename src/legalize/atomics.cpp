@@ -1,13 +1,10 @@
-// Atomics and reductions: operations that are made of simpler ones on bfloat.
+// Turns atomic operations on bfloat into atomic operations on an integer word.
 
-#include <llvm/IR/IRBuilder.h>
-#include <llvm/IR/IntrinsicInst.h>
-#include <llvm/IR/NoFolder.h>
+#include "atomics.hpp"
+
 #include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include "ir.hpp"
-#include "operation.hpp"
-#include "stages.hpp"
 
 using namespace llvm;
 
@@ -42,7 +39,7 @@ class AtomicAccess {
   }
 
   /// Emits a compare-exchange loop, and returns the value that was replaced.
-  Value* update(AtomicRMWInst::BinOp operation, Value* operand) {
+  Value* update(NewValue new_value) {
     LoadInst* guess = builder_.CreateAlignedLoad(word_, address_, alignment_);
     guess->setAtomic(AtomicOrdering::Monotonic, scope_);
     BasicBlock* before = builder_.GetInsertBlock();
@@ -53,7 +50,7 @@ class AtomicAccess {
     builder_.SetInsertPoint(loop);
     PHINode* expected = builder_.CreatePHI(word_, 2);
     Value* old = extract(expected);
-    Value* desired = insert(expected, buildAtomicRMWValue(operation, builder_, old, operand));
+    Value* desired = insert(expected, new_value(builder_, old));
     AtomicCmpXchgInst* exchange = builder_.CreateAtomicCmpXchg(
         address_, expected, desired, alignment_, ordering_,
         AtomicCmpXchgInst::getStrongestFailureOrdering(ordering_), scope_);
@@ -100,32 +97,13 @@ class AtomicAccess {
   bool is_volatile_;
 };
 
-/// The instruction or intrinsic that combines two elements in a reduction.
-struct Step {
-  Intrinsic::ID reduction;
-  Instruction::BinaryOps opcode;
-  Intrinsic::ID intrinsic = Intrinsic::not_intrinsic;
-};
-
-const Step* step_of(Intrinsic::ID reduction) {
-  constexpr auto none = Instruction::BinaryOpsEnd;
-  static constexpr Step steps[] = {
-      {Intrinsic::vector_reduce_fadd, Instruction::FAdd},
-      {Intrinsic::vector_reduce_fmul, Instruction::FMul},
-      {Intrinsic::vector_reduce_fmin, none, Intrinsic::minnum},
-      {Intrinsic::vector_reduce_fmax, none, Intrinsic::maxnum},
-      {Intrinsic::vector_reduce_fminimum, none, Intrinsic::minimum},
-      {Intrinsic::vector_reduce_fmaximum, none, Intrinsic::maximum},
-      // For the result of comparing two bfloat vectors of odd length.
-      {Intrinsic::vector_reduce_and, Instruction::And},
-      {Intrinsic::vector_reduce_or, Instruction::Or},
-      {Intrinsic::vector_reduce_add, Instruction::Add},
-  };
-  const Step* step = std::ranges::find(steps, reduction, &Step::reduction);
-  return step == std::end(steps) ? nullptr : step;
-}
-
 }  // namespace
+
+Value* expand_update(AtomicRMWInst& update, const Job& job, NewValue new_value) {
+  Value* old = AtomicAccess(update, update.getType(), job.for_spirv).update(new_value);
+  replace(update, old);
+  return old;
+}
 
 void expand_atomics(Job& job) {
   const auto is_atomic_on_bfloat = [](const Instruction& instruction) {
@@ -133,8 +111,9 @@ void expand_atomics(Job& job) {
   };
   for (Instruction* atomic : collect(job.module, is_atomic_on_bfloat)) {
     if (auto* update = dyn_cast<AtomicRMWInst>(atomic)) {
-      AtomicAccess access(*update, update->getType(), job.for_spirv);
-      replace(*update, access.update(update->getOperation(), update->getValOperand()));
+      expand_update(*update, job, [&](IRBuilder<>& builder, Value* old) {
+        return buildAtomicRMWValue(update->getOperation(), builder, old, update->getValOperand());
+      });
     } else if (!job.for_spirv) {
       continue;  // Every other back end can load and store 16 bits atomically.
     } else if (auto* load = dyn_cast<LoadInst>(atomic)) {
@@ -142,41 +121,11 @@ void expand_atomics(Job& job) {
     } else {
       auto* store = cast<StoreInst>(atomic);
       Value* value = store->getValueOperand();
-      AtomicAccess(*store, value->getType(), true).update(AtomicRMWInst::Xchg, value);
+      AtomicAccess(*store, value->getType(), true).update([&](IRBuilder<>&, Value*) {
+        return value;
+      });
       store->eraseFromParent();
     }
-  }
-}
-
-bool is_reduction(Intrinsic::ID intrinsic) { return step_of(intrinsic) != nullptr; }
-
-// `reassoc` would allow any order. Keeping the written one gives the same bits with and without it.
-void expand_reduction(Instruction& instruction) {
-  auto& call = cast<IntrinsicInst>(instruction);
-  const Step& step = *step_of(call.getIntrinsicID());
-  // LLVM's constant folder would not give the canonical NaN.
-  IRBuilder<NoFolder> builder(&call);
-  Value* vector = call.getArgOperand(call.arg_size() - 1);
-  Value* total = call.arg_size() == 2 ? call.getArgOperand(0) : nullptr;
-  for (unsigned i = 0; i < cast<FixedVectorType>(vector->getType())->getNumElements(); ++i) {
-    Value* element = builder.CreateExtractElement(vector, builder.getInt32(i));
-    if (total == nullptr) {
-      total = element;
-    } else if (step.intrinsic != Intrinsic::not_intrinsic) {
-      total = builder.CreateBinaryIntrinsic(step.intrinsic, total, element);
-    } else {
-      total = builder.CreateBinOp(step.opcode, total, element);
-    }
-  }
-  replace(call, total);
-}
-
-void expand_reductions(Job& job) {
-  const auto reduces_bfloat = [](const IntrinsicInst& call) {
-    return is_bfloat(call.getType()) && is_reduction(call.getIntrinsicID());
-  };
-  for (IntrinsicInst* call : collect<IntrinsicInst>(job.module, reduces_bfloat)) {
-    expand_reduction(*call);
   }
 }
 
