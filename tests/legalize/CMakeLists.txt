@@ -43,12 +43,13 @@ set(on_pocl ${with_tools} "OCL_ICD_VENDORS=${ANYBF16_POCL_PREFIX}/etc/OpenCL/ven
   "POCL_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/pocl-cache")
 
 # One process per device, so that each computes the reference once. Intel's runtime rejects
-# SPV_KHR_bfloat16, and so the storage mode.
+# SPV_KHR_bfloat16, and so the storage mode. It is slow to compile the built-ins, which it does
+# only in the exhaustive run.
 set(tests $<TARGET_FILE:legalize_tests>)
 add_test(NAME legalize_host COMMAND ${with_tools} ${tests} --gtest_filter=-*Device*:Exhaustive*)
 add_test(NAME legalize_pocl COMMAND ${on_pocl} ${tests} --gtest_filter=*Device*-Exhaustive*)
 add_test(NAME legalize_intel
-  COMMAND ${on_intel} ${tests} --gtest_filter=*Device*-Exhaustive*:*storage*)
+  COMMAND ${on_intel} ${tests} --gtest_filter=*Device*-Exhaustive*:*storage*:*Builtins*)
 add_test(NAME legalize_lit COMMAND ${on_pocl} lit --succinct --verbose --no-progress-bar
   "-Dplugin=$<TARGET_FILE:anybf16_legalize_plugin>" "-Dscratch=${CMAKE_CURRENT_BINARY_DIR}/lit"
   "${CMAKE_CURRENT_SOURCE_DIR}/lit")
