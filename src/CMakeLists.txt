@@ -11,18 +11,20 @@ anybf16_add_layer(core
   USES anybf16_headers fmt::fmt)
 
 anybf16_add_layer(backends/cpu
-  SOURCES lane_kernels.cpp tile_kernels.cpp coded_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
+  SOURCES lane_kernels.cpp bundled_kernels.cpp tile_kernels.cpp coded_kernels.cpp fold_kernels.cpp quantized.cpp delta_rule.cpp
           attention.cpp backend.cpp cast_kernels.cpp conv.cpp copy.cpp element_kernels.cpp
           elementwise.cpp indexing.cpp loop.cpp matmul.cpp normalize.cpp packed_weights.cpp
           padded_input.cpp plain_kernels.cpp pool.cpp product.cpp product_streamed.cpp
-          product_tiled.cpp reduce.cpp scan.cpp sliding_window.cpp tables.cpp target.cpp threads.cpp
+          product_tiled.cpp reduce.cpp rotate.cpp scan.cpp sliding_window.cpp
+          tables.cpp target.cpp threads.cpp
           top_k.cpp workers.cpp
   USES anybf16_core
   PRIVATE anybf16_highway Threads::Threads)
 
 # GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
+# It would also take the vectors of a bundle one after another.
 set_source_files_properties(backends/cpu/tile_kernels.cpp backends/cpu/coded_kernels.cpp
-  backends/cpu/quantized.cpp PROPERTIES
+  backends/cpu/quantized.cpp backends/cpu/bundled_kernels.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # A prefetch for writing, which processors without it ignore.
@@ -34,8 +36,8 @@ target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 include(backends/gpu/gpu.cmake)
 
 anybf16_add_layer(ops
-  SOURCES array.cpp attention.cpp conv_transpose.cpp destination.cpp devices.cpp einsum.cpp
-          einsum_order.cpp elementwise.cpp heads.cpp host.cpp indexing.cpp linear_attention.cpp matmul.cpp movement.cpp normalize.cpp
+  SOURCES array.cpp attention.cpp conv_planes.cpp conv_transpose.cpp destination.cpp devices.cpp
+          einsum.cpp einsum_order.cpp elementwise.cpp heads.cpp host.cpp indexing.cpp linear_attention.cpp matmul.cpp movement.cpp normalize.cpp
           quantized.cpp reduce.cpp window.cpp
   USES anybf16_core
   PRIVATE anybf16_cpu anybf16_gpu)

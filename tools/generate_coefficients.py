@@ -90,6 +90,22 @@ POLYNOMIALS = [
     ),
     Polynomial("quick_atan", "atan(r) / r with x = r^2", over_root(mp.atan), (0, 1), degree=6),
     Polynomial(
+        "atan",
+        "(atan(r) - r) / r^3 with x = r^2",
+        lambda x: (over_root(mp.atan)(x) - 1) / x,
+        (0, 1),
+        degree=8,
+        weight=lambda x: x / over_root(mp.atan)(x),
+    ),
+    Polynomial(
+        "asin",
+        "(asin(r) - r) / r^3 with x = r^2",
+        lambda x: (over_root(mp.asin)(x) - 1) / x,
+        (0, 0.25),
+        degree=4,
+        weight=lambda x: x / over_root(mp.asin)(x),
+    ),
+    Polynomial(
         "wide_atan",
         "atan(r) / r with x = r^2",
         over_root(mp.atan),

@@ -98,7 +98,8 @@ class Backend {
   Table<primitive::Elementwise, primitive::Copy, primitive::Gather, primitive::Scatter,
         primitive::Reduce, primitive::Scan, primitive::TopK, primitive::Softmax, primitive::Norm,
         primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool,
-        primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention>
+        primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention, primitive::Rotate,
+        primitive::FindMaxima>
       rows_;
 };
 

@@ -204,6 +204,18 @@ struct Attention {
   const Tensor* log_sums = nullptr;
 };
 
+/// The rotary embedding of bf16 or f32 [batch, heads, sequence, size], by f32 angles that are
+/// broadcast to [batch, heads, sequence, pairs]. A pair (a, b) becomes (a cos - b sin, a sin + b
+/// cos), with each product rounded to f32. Elements past the pairs are copied. The last axes are
+/// contiguous. A back end needs no kernel for it: Elementwise then takes its place.
+struct Rotate {
+  const Tensor& in;
+  const Tensor& cosines;
+  const Tensor& sines;
+  const Tensor& out;
+  bool interleaved;  ///< A pair is two neighbours, and not an element of each half.
+};
+
 /// A window that slides over the spatial axes. Each list has one entry per axis.
 struct Window {
   Dims size;
@@ -243,6 +255,15 @@ struct Pool {
   Op op;
   const Tensor& in;
   const Tensor& out;
+  const Window& window;
+};
+
+/// The i32 number of the first tap of each window that holds its maximum or a NaN, or else -1, for
+/// the `in` and the `out` of a Pool. Only the CPU has a kernel for it.
+struct FindMaxima {
+  const Tensor& in;
+  const Tensor& maxima;
+  const Tensor& taps;
   const Window& window;
 };
 

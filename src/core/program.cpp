@@ -149,8 +149,9 @@ Expr apply(Op op, std::initializer_list<Expr> operands) {
   const Expr first = *operands.begin();
   const DType dtype = first.dtype();
   require(is_defined(op, dtype), "{} is not defined for {}", name_of(op), dtype);
-  const DType working =
-      is_bit_operation(op) && dtype == DType::boolean ? dtype : arithmetic_type(dtype);
+  const bool stays_narrow = dtype == DType::i32 || dtype == DType::u8 ||
+                            (dtype == DType::boolean && is_bit_operation(op));
+  const DType working = stays_narrow ? dtype : arithmetic_type(dtype);
 
   // The square is far quicker as a product, which is rounded once too.
   const Instruction last = first.program->code()[operands.end()[-1].slot];

@@ -53,9 +53,10 @@ constexpr bool is_sign_operation(Op op) {
 
 /// One step. Its result is rounded to `dtype`, so joining two programs cannot change a bit.
 ///
-/// Expr's functions leave a back end few cases. Arithmetic is on an `arithmetic_type`, or bit
-/// operations on booleans. A cast is between built-in types; between f32 and a narrow float; from
-/// bf16 to a built-in type; from i8, u8 or i32 to bf16; or from a 64-bit type to f32, to odd.
+/// Expr's functions leave a back end few cases. Arithmetic is on an `arithmetic_type`, i32 or u8,
+/// or is a bit operation on booleans. A cast is between built-in types; between f32 and a narrow
+/// float; from bf16 to a built-in type; from i8, u8 or i32 to bf16; or from a 64-bit type to f32,
+/// to odd.
 struct Instruction {
   Op op = Op::input;
   DType dtype = DType::bf16;

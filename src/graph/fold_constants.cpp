@@ -42,7 +42,7 @@ bool try_fold(Graph& graph, const Node& node) {
     return false;  // It may be in a branch that never runs. If it does run, it fails then.
   }
   for (const Tensor& output : outputs) allowed_bytes -= footprint(output);
-  if (allowed_bytes < 0) return false;
+  if (allowed_bytes < 0 && !node.packing.arranges_weights) return false;
   const bool shared =
       std::ranges::any_of(inputs, [&](const Tensor* x) { return graph.shared.contains(*x); });
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -68,12 +68,14 @@ using Function = std::function<Tensor(const Call&)>;
 
 /// How a node would like its weights, if they are constant. `pack` is for input 1.
 struct Packing {
-  std::string form;  ///< Nodes with the same form share one packed copy.
-  std::function<Tensor(const Tensor&)> pack;
+  std::string form = {};  ///< Nodes with the same form share one packed copy.
+  std::function<Tensor(const Tensor&)> pack = {};
   /// The node only gathers rows of its input 0, which may then be a transposed packed matrix.
   bool looks_up_rows = false;
   /// The node is input 0 times input 1, and no more.
   bool is_plain_product = false;
+  /// The node puts weights in a kernel's form, and is folded even if that is larger.
+  bool arranges_weights = false;
 };
 
 /// What errors call a node.

@@ -12,6 +12,7 @@
 #include "ops/host.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
+#include "ops/pieces.hpp"
 
 namespace anybf16::ops {
 namespace {
@@ -20,6 +21,13 @@ namespace {
 constexpr std::int64_t piece_elements = 128 << 10;
 /// But it has this many pixels at least, since each piece reads the whole filter.
 constexpr std::int64_t least_piece_pixels = 192;
+
+/// Whether there are too few output channels to fill vectors. Pixels then lie side by side instead,
+/// in the patches and the sums.
+bool goes_by_planes(const Tensor& filter, std::int64_t groups) {
+  constexpr std::int64_t few = 8;
+  return (filter.shape(0) == groups ? groups : 1) * filter.shape(1) < few;
+}
 
 /// [groups, channels of a group, window size..., out channels of a group].
 Tensor taps_first(const Tensor& filter, std::int64_t groups) {
@@ -37,23 +45,31 @@ Tensor filter_matrices(const Tensor& filter, std::int64_t groups) {
 
 /// What each pixel of `x`, which is [batch, spatial..., channels], contributes through each tap:
 /// [batch, spatial..., window size..., groups, out channels of a group], in the accumulator type.
-Tensor patches_of(const Tensor& x, const Tensor& matrices, const Window& window) {
+Tensor patches_of(const Tensor& x, const Tensor& matrices, const Window& window, bool by_planes) {
   const std::int64_t groups = matrices.shape(0);
   const Dims pixels = x.shape().first(x.rank() - 1);
   const std::int64_t taps = element_count(window.size);
   const std::int64_t outputs = matrices.shape(2) / taps;
+  const DType wide = accumulator_type(x.dtype());
+  if (by_planes) {
+    const Tensor planes = reshape(
+        x.move_axis(-1, 1), {x.shape(0), groups, matrices.shape(1), element_count(pixels.from(1))});
+    const Tensor products = matmul(matrices.move_axis(1, 2), planes, wide).transpose({0, 3, 1, 2});
+    return reshape(products, pixels + Dims{groups} + window.size + Dims{outputs})
+        .move_axis(pixels.size(), -2);
+  }
   const Tensor rows = reshape(x, {element_count(pixels), groups, matrices.shape(1)});
-  const Dims shape = pixels + window.size + Dims{groups, outputs};
   if (matrices.shape(1) == 1 && !is_packed(matrices)) {  // Sums of one term need no product kernel.
     const Tensor weights = contiguous(reshape(matrices, {groups, taps, outputs}).move_axis(0, 1));
     return reshape(
-        map([](Expr v, Expr w) { return widen(v) * widen(w); }, rows.unsqueeze(1), weights), shape);
+        map([](Expr v, Expr w) { return widen(v) * widen(w); }, rows.unsqueeze(1), weights),
+        pixels + window.size + Dims{groups, outputs});
   }
-  const Tensor products = matmul(rows.move_axis(1, 0), matrices, accumulator_type(x.dtype()));
+  const Tensor products = matmul(rows.move_axis(1, 0), matrices, wide);
   return reshape(products, Dims{groups} + pixels + window.size + Dims{outputs}).move_axis(0, -2);
 }
 
-/// Adds `patches` to `sums`, which is [batch, spatial..., groups, out channels of a group].
+/// Adds `patches` to the [batch, spatial..., groups, out channels of a group] that start at `sums`.
 ///
 /// Along an axis, tap t of pixel i falls at i * stride + t * dilation. So no two patches meet
 /// within a block of stride / gcd(stride, dilation) taps, and such a block is added in one step.
@@ -88,24 +104,19 @@ void add_patches(const Tensor& patches, const Window& window, const Tensor& sums
   }
 }
 
-/// Does both steps on pieces of `x`: whole images, or else ranges of its first spatial axis.
-void add_in_pieces(const Tensor& x, const Tensor& matrices, const Window& window,
+/// Does both steps on pieces of `x`. A sum's earlier taps come from later pixels, and the pieces
+/// come last first, so the order of its terms does not depend on them.
+void add_in_pieces(const Tensor& x, const Tensor& matrices, const Window& window, bool by_planes,
                    const Tensor& sums) {
   const std::int64_t pixels =
       std::max(least_piece_pixels, piece_elements / (matrices.shape(0) * matrices.shape(2)));
-  const std::int64_t line_pixels = x.size() / (x.shape(0) * x.shape(1) * x.shape(-1));
-  const std::int64_t lines = ceil_div(pixels, line_pixels);
-  const std::int64_t images = std::max<std::int64_t>(lines / x.shape(1), 1);
-  for (std::int64_t image = 0; image < x.shape(0); image += images) {
-    const std::int64_t count = std::min(images, x.shape(0) - image);
-    // A sum's earlier taps come from later lines. Going backwards keeps the order of its terms.
-    for (std::int64_t end = x.shape(1); end > 0; end -= lines) {
-      const std::int64_t first = std::max<std::int64_t>(end - lines, 0);
-      const Tensor piece = x.slice(0, image, count).slice(1, first, end - first);
-      add_patches(patches_of(piece, matrices, window), window,
-                  sums.slice(0, image, count).slice(1, first * window.strides[0], 1));
-    }
-  }
+  const Dims axes = Dims::range(0, x.rank() - 1);
+  for_each_piece(x.shape().first(axes.size()), pixels, [&](const Piece& piece) {
+    Tensor corner = sums.slice(0, piece.first[0], 1);
+    for (int axis = 1; axis < axes.size(); ++axis)
+      corner = corner.slice(axis, piece.first[axis] * window.strides[axis - 1], 1);
+    add_patches(patches_of(piece.of(x, axes), matrices, window, by_planes), window, corner);
+  });
 }
 
 }  // namespace
@@ -135,8 +146,12 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
     extents.push_back(full - before - after);
     covered.push_back(beyond(before) + full + beyond(after));
   }
-  const Tensor sums = copy(full(Dims{x.shape(0)} + covered + Dims{groups, filter.shape(1)}, 0,
-                                accumulator_type(x.dtype())));
+  const bool by_planes = goes_by_planes(filter, groups);
+  const Dims batch{x.shape(0)};
+  const Dims outputs{groups, filter.shape(1)};
+  Tensor sums = copy(full(by_planes ? batch + outputs + covered : batch + covered + outputs, 0,
+                          accumulator_type(x.dtype())));
+  if (by_planes) sums = sums.move_axis(1, -1).move_axis(1, -1);
   Tensor from_origin = sums;
   Tensor kept = sums;
   for (int axis = 0; axis < axes; ++axis) {
@@ -145,7 +160,8 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
     kept = kept.slice(1 + axis, origin + window.pads_before[axis], extents[axis]);
   }
   if (x.size() > 0 && sums.size() > 0)
-    add_in_pieces(x.move_axis(1, -1), filter_matrices(filter, groups), window, from_origin);
+    add_in_pieces(x.move_axis(1, -1), filter_matrices(filter, groups), window, by_planes,
+                  from_origin);
 
   const std::int64_t channels = element_count({groups, filter.shape(1)});
   kept = reshape(kept, kept.shape().first(1 + axes) + Dims{channels}).move_axis(-1, 1);
@@ -158,7 +174,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
 
 Tensor pack_transposed_filter(const Tensor& filter, std::int64_t groups) {
   check_groups(filter, groups);
-  if (groups == 1 && filter.shape(0) > 1) {
+  if (groups == 1 && filter.shape(0) > 1 && !goes_by_planes(filter, groups)) {
     const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
     if (is_packed(packed)) return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
   }

@@ -7,8 +7,7 @@
 namespace anybf16::ops {
 
 /// `x` is [batch, channels, spatial...], and `filter` [channels, out channels / groups, window
-/// size...]. The window's pads are cropped from the full result, and may be negative. The result
-/// has the channels last in memory.
+/// size...]. The window's pads are cropped from the full result, and may be negative.
 Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
                       const Window& window, std::int64_t groups);
 

@@ -11,6 +11,9 @@
 namespace anybf16::ops {
 namespace {
 
+constexpr std::int64_t few_columns = 4;
+constexpr std::int64_t many_rows = 64;
+
 Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }
 
 Tensor with_batch(const Tensor& x, const Dims& batch) {
@@ -29,9 +32,16 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
   if (k == 0 || element_count(shape) == 0) {
     return convert(bias ? bias : scalar(0, dtype), dtype).broadcast_to(shape);
   }
-  // A tile has many columns, and one would waste the rest. The terms come in the same order.
-  if (n == 1 && a.shape(-2) > 1 && !bias && !is_packed(b)) {
-    return transposed(multiply_matrices(transposed(b), transposed(a), dtype, {}, memory));
+  // A tile has many columns, and a few would waste the rest. The terms come in the same order.
+  const bool is_narrow = n == 1 ? a.shape(-2) > 1 : n <= few_columns && a.shape(-2) >= many_rows;
+  if (is_narrow && !is_packed(b)) {
+    // Packing transposes in squares, which short rows would not fill.
+    const Tensor columns = k < 2 * few_columns ? contiguous(transposed(a)) : transposed(a);
+    if (!bias)
+      return transposed(
+          multiply_matrices(transposed(b), columns, dtype, {}, n == 1 ? memory : Tensor()));
+    return map([&](Expr sum, Expr addend) { return cast(sum + addend, dtype); },
+               transposed(multiply_matrices(transposed(b), columns, bias.dtype(), {}, {})), bias);
   }
 
   Tensor left = is_float(a.dtype()) ? a : widen(a);
@@ -61,7 +71,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias,
 }
 
 Tensor pack_matrix(const Tensor& b) {
-  if (b.rank() != 2 || b.shape(1) == 1) return b;
+  if (b.rank() != 2 || b.shape(1) <= few_columns) return b;
   const Tensor packed = pack_weights(b.unsqueeze(0), true);
   return packed.as_strided(b.shape(), packed.strides().from(1));
 }

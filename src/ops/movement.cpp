@@ -21,14 +21,14 @@ std::int64_t source_of(std::int64_t position, std::int64_t extent, PadMode mode)
   return phase < extent ? phase : period - phase;
 }
 
-Tensor continue_axis(const Tensor& x, int axis, std::int64_t before, std::int64_t extent,
-                     PadMode mode) {
-  require(x.shape(axis) > 0, "cannot repeat the elements of empty axis {} of {}", axis, x);
-  const Tensor indices = Tensor::empty(DType::i64, {extent});
-  for (std::int64_t i = 0; i < extent; ++i) {
-    indices.data<std::int64_t>()[i] = source_of(i - before, x.shape(axis), mode);
+/// Writes `count` positions of `axis` from `first` on, whose elements from `start` on are `inside`.
+void continue_axis(const Tensor& padded, int axis, const Tensor& inside, std::int64_t start,
+                   std::int64_t first, std::int64_t count, PadMode mode) {
+  const Tensor indices = Tensor::empty(DType::i64, {count});
+  for (std::int64_t i = 0; i < count; ++i) {
+    indices.data<std::int64_t>()[i] = source_of(first + i - start, inside.shape(axis), mode);
   }
-  return gather(x, indices, axis);
+  copy_into(gather(inside, indices, axis), padded.slice(axis, first, count));
 }
 
 }  // namespace
@@ -120,21 +120,38 @@ Tensor pad(const Tensor& x, const Dims& before, const Dims& after, PadMode mode,
   }
   if (shape == kept.shape()) return kept;
 
-  if (mode != PadMode::constant) {
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (shape[axis] == kept.shape()[axis]) continue;
-      kept = continue_axis(kept, axis, std::max<std::int64_t>(before[axis], 0), shape[axis], mode);
-    }
-    return kept;
-  }
-  require(!value || (value.size() == 1 && value.dtype() == x.dtype()),
+  const bool fills = mode == PadMode::constant;
+  require(!fills || !value || (value.size() == 1 && value.dtype() == x.dtype()),
           "the padding of {} must be one {}, not {}", x, x.dtype(), value);
-  Tensor result = copy((value ? reshape(value, {}) : scalar(0, x.dtype())).broadcast_to(shape));
-  Tensor interior = result;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    interior = interior.slice(axis, std::max<std::int64_t>(before[axis], 0), kept.shape()[axis]);
+  const Tensor filler = fills && value ? reshape(value, {}) : scalar(0, x.dtype());
+  Tensor result = allocate_for(std::array{&x, &filler}, x.dtype(), shape);
+  const auto start_of = [&](int axis) {
+    return std::clamp<std::int64_t>(before[axis], 0, shape[axis]);
+  };
+  // `result` with only what `kept` has of its first `axes` axes.
+  const auto within = [&](int axes) {
+    Tensor part = result;
+    for (int axis = 0; axis < axes; ++axis)
+      part = part.slice(axis, start_of(axis), kept.shape(axis));
+    return part;
+  };
+  copy_into(kept, within(x.rank()));
+  // Each axis in turn grows from its middle to its whole extent.
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (shape[axis] == kept.shape(axis)) continue;
+    require(fills || kept.shape(axis) > 0, "cannot repeat the elements of empty axis {} of {}",
+            axis, kept);
+    const std::int64_t start = start_of(axis);
+    const std::int64_t end = start + kept.shape(axis);
+    for (const auto& [first, count] :
+         {std::pair{std::int64_t{0}, start}, {end, shape[axis] - end}}) {
+      if (fills) {
+        copy_into(filler, within(axis).slice(axis, first, count));
+      } else {
+        continue_axis(within(axis), axis, within(axis + 1), start, first, count, mode);
+      }
+    }
   }
-  copy_into(kept, interior);
   return result;
 }
 

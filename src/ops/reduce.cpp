@@ -1,5 +1,6 @@
 #include "ops/reduce.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/element.hpp"
@@ -52,6 +53,20 @@ bool has_contiguous_axis(const Tensor& x) {
   return false;
 }
 
+/// Whether another axis of `x` lies in memory between two of `axes`, leaving out those of extent 1.
+bool are_apart(const Tensor& x, const Dims& axes) {
+  if (axes.size() < 2 || x.size() == 0) return false;
+  const Dims resolved = resolve_axes(axes, x.rank());
+  int stretches = 0;
+  bool inside = false;
+  for (const std::int64_t axis : x.axes_by_stride()) {
+    if (x.shape(axis) == 1) continue;
+    stretches += !inside && resolved.contains(axis) ? 1 : 0;
+    inside = resolved.contains(axis);
+  }
+  return stretches > 1;
+}
+
 Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_first) {
   Dims shape = rows.shape();
   shape.back() = k;
@@ -64,8 +79,14 @@ Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_f
 }  // namespace
 
 Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
-  Rows rows(x, axes,
-            !x.is_contiguous() && (op == Op::minimum || op == Op::maximum || !is_float(x.dtype())));
+  const bool any_order = op == Op::minimum || op == Op::maximum || !is_float(x.dtype());
+  // Axes that are apart in memory would have to be copied together. One at a time they need not.
+  if (any_order && are_apart(x, axes)) {
+    const auto longest =
+        std::ranges::max(axes, {}, [&](std::int64_t axis) { return x.shape(axis); });
+    return reduce(op, reduce(op, x, {longest}, true), axes, keep_axes);
+  }
+  Rows rows(x, axes, !x.is_contiguous() && any_order);
   if (x.size() == 0) {
     return rows.restore(widen(identity(op, x.dtype())).broadcast_to(rows.result_shape), keep_axes);
   }
@@ -85,17 +106,13 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {
 
 Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive) {
   const int a = x.resolve(axis);
-  Tensor terms = x;
-  if (exclusive && x.shape(a) > 0) {
-    Dims before = Dims::filled(x.rank(), 0);
-    Dims after = before;
-    before[a] = 1;
-    after[a] = -1;
-    terms = pad(x, before, after, PadMode::constant, identity(op, x.dtype()));
-  }
   Tensor values = allocate(accumulator_type(x.dtype()), x.shape());
+  // An exclusive scan has the identity for its first term, and leaves out the last.
+  const std::int64_t shift = exclusive && x.shape(a) > 0 ? 1 : 0;
+  if (shift > 0) copy_into(widen(identity(op, x.dtype())), values.slice(a, 0, 1));
+  const Tensor terms = x.slice(a, 0, x.shape(a) - shift);
   evaluate_into(make_program([](Expr e) { return anybf16::widen(e); }, x.dtype()),
-                std::array{&std::as_const(terms)}, values);
+                std::array{&terms}, values.slice(a, shift, terms.shape(a)));
   const Dims shape{element_count(x.shape().first(a)), x.shape(a),
                    element_count(x.shape().from(a + 1))};
   if (x.size() > 0) launch(primitive::Scan{op, reshape(values, shape)});

@@ -3,15 +3,21 @@
 #include <algorithm>
 
 #include "core/element.hpp"
+#include "core/shapes.hpp"
+#include "ops/conv_planes.hpp"
 #include "ops/destination.hpp"
 #include "ops/devices.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
+#include "ops/indexing.hpp"
 #include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::ops {
 namespace {
+
+/// With fewer, vectors of pixels would be too short.
+constexpr std::int64_t least_plane_pixels = 48;
 
 Tensor channels_last(const Tensor& x) { return contiguous(x.move_axis(1, -1)); }
 
@@ -84,16 +90,25 @@ Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Win
   require_contractible(x, filter, x.dtype());
   const Dims spatial = positions(window, x);
   const bool pointwise = groups == 1 && is_pointwise(window);
+  const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
+  const bool has_long_planes = !is_packed(filter) && element_count(spatial) >= least_plane_pixels;
   // The filter times the planes has the same terms in the same order, and transposes nothing.
-  if (pointwise && !bias && !is_packed(filter) && x.is_contiguous() &&
-      element_count(spatial) >= 128) {
+  if (has_long_planes && pointwise && !bias && x.is_contiguous()) {
     const Tensor planes = reshape(x, x.shape().first(2) + Dims{element_count(spatial)});
     return reshape(matmul(flatten(filter, 1), planes, x.dtype(), {}, memory),
                    Dims{x.shape(0), filter.shape(0)} + spatial);
   }
+  if (has_long_planes && suits_planes(filter, groups) && x.size() > 0 && filter.size() > 0) {
+    Tensor out = allocate_in(memory, x.dtype(), Dims{x.shape(0), filter.shape(0)} + spatial);
+    conv_planes(x, filter, wide_bias, window, groups, out);
+    return out;
+  }
+  // The depthwise kernel takes operands of one arithmetic type.
+  if (is_depthwise(filter, groups) && (filter.dtype() != x.dtype() || x.dtype() == DType::f16))
+    return convert(conv(widen(x), widen(filter), bias, window, groups), x.dtype());
+
   const Tensor out = allocate_in(memory ? memory.move_axis(1, -1) : memory, x.dtype(),
                                  Dims{x.shape(0)} + spatial + Dims{filter.shape(0)});
-  const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
   if (x.shape(1) == 0) {
     copy_into(convert(bias ? bias : scalar(0, x.dtype()), x.dtype()), out);
   } else if (out.size() > 0) {
@@ -113,7 +128,8 @@ Tensor pack_filter(const Tensor& filter, std::int64_t groups) {
   check_groups(filter, groups);
   // The first two only put the elements in the order in which filter_matrices needs no copy.
   if (is_depthwise(filter, groups)) return contiguous(filter.move_axis(0, -1)).move_axis(-1, 0);
-  const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
+  const Tensor packed =
+      suits_planes(filter, groups) ? filter : pack_weights(filter_matrices(filter, groups), false);
   if (!is_packed(packed)) return channels_last(filter).move_axis(-1, 1);
   return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
 }
@@ -127,16 +143,33 @@ Tensor pool(Op op, const Tensor& x, const Window& window) {
   return (op == Op::add ? out : convert(out, x.dtype())).move_axis(-1, 1);
 }
 
-Tensor unfold(const Tensor& x, const Window& window, const Tensor& fill) {
-  const Dims spatial = positions(window, x);
-  const Tensor padded = pad(x, Dims{0, 0} + window.pads_before, Dims{0, 0} + window.pads_after,
-                            PadMode::constant, fill);
-  Dims strides = padded.strides();
-  for (int axis = 0; axis < spatial.size(); ++axis) {
-    strides.push_back(strides[2 + axis] * window.dilations[axis]);
-    strides[2 + axis] *= window.strides[axis];
+Tensor positions_of_maxima(const Tensor& x, const Tensor& maxima, const Window& window,
+                           const Dims& strides) {
+  const ContextScope scope(on_cpu());
+  const Tensor tops = channels_last(to_arithmetic(to_host(maxima)));
+  const Tensor taps = Tensor::empty(DType::i32, tops.shape());
+  launch_into(taps,
+              primitive::FindMaxima{channels_last(to_arithmetic(to_host(x))), tops, taps, window});
+
+  // `sums`, with a new last axis of `count` steps.
+  const auto extended = [](const Tensor& sums, std::int64_t count, std::int64_t start,
+                           std::int64_t step) {
+    return map([](Expr sum, Expr i, Expr a, Expr b) { return sum + (a + i * b); },
+               sums.unsqueeze(-1), arange(count), from_ints(Dims{start}), from_ints(Dims{step}));
+  };
+  Tensor corners = scalar(0, DType::i64);
+  Tensor offsets = corners;
+  for (const int axis : {0, 1}) corners = extended(corners, x.shape(axis), 0, strides[axis]);
+  for (int axis = 0; axis < window.size.size(); ++axis) {
+    const std::int64_t stride = strides[2 + axis];
+    corners = extended(corners, maxima.shape(2 + axis), -window.pads_before[axis] * stride,
+                       window.strides[axis] * stride);
+    offsets = extended(offsets, window.size[axis], 0, window.dilations[axis] * stride);
   }
-  return padded.as_strided(x.shape().first(2) + spatial + window.size, strides);
+  const Tensor found = contiguous(taps.move_axis(-1, 1));
+  return map([](Expr corner, Expr offset,
+                Expr tap) { return select(tap < 0.0, corner.constant(-1), corner + offset); },
+             corners, gather(reshape(offsets, {offsets.size()}), found, 0), found);
 }
 
 }  // namespace anybf16::ops

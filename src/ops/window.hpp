@@ -1,5 +1,5 @@
 // Operations that slide a window over [batch, channels, spatial...] tensors. Their results have
-// the channels last in memory, but a pointwise convolution may keep the order of its input.
+// the channels last in memory, but those of pointwise or narrow convolutions may be row-major.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,9 @@ Tensor pack_filter(const Tensor& filter, std::int64_t groups);
 /// With Op::maximum the result has the type of `x`; with Op::add, its accumulator type.
 Tensor pool(Op op, const Tensor& x, const Window& window);
 
-/// Every window of `x` padded with `fill`, as [batch, channels, positions..., window size...].
-Tensor unfold(const Tensor& x, const Window& window, const Tensor& fill);
+/// Where the first of the `maxima` of each window lies, if the axes of `x` have these `strides`. It
+/// is -1 for a window that is all padding. The result is in main memory.
+Tensor positions_of_maxima(const Tensor& x, const Tensor& maxima, const Window& window,
+                           const Dims& strides);
 
 }  // namespace anybf16::ops

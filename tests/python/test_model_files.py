@@ -1,5 +1,6 @@
 """Files as tools save them, and what a loaded model keeps of them."""
 
+import os
 import subprocess
 import sys
 
@@ -147,9 +148,7 @@ def growth_over_weights(nodes, weights, dtype, tmp_path, **others):
     return int(subprocess.check_output(command)) / (LAYERS * weights.nbytes)
 
 
-memory_test = pytest.mark.skipif(
-    "libclang_rt" in open("/proc/self/maps").read(), reason="sanitizers take memory"
-)  # noqa: SIM115
+memory_test = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="a sanitizer takes memory")
 
 
 @memory_test

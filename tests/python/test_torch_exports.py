@@ -38,9 +38,11 @@ def each_axis(axes, draw):
 def target(d, axes):
     if d.flag():
         return {"size": each_axis(axes, lambda: d.integer(1, 40 // axes))}
-    factor = lambda: d.choice(
-        d.integer(3, 30) / 10, d.integer(30, 300) / 100, d.integer(2, 9) / d.choice(3, 6, 7)
-    )  # noqa: E731
+
+    def factor():
+        tenths, hundredths = d.integer(3, 30) / 10, d.integer(30, 300) / 100
+        return d.choice(tenths, hundredths, d.integer(2, 9) / d.choice(3, 6, 7))
+
     return {
         "scale_factor": each_axis(axes, factor),
         "recompute_scale_factor": d.choice(None, None, True),

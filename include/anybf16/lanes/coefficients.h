@@ -132,6 +132,32 @@ ANYBF16_LANE f32 quick_atan_polynomial(f32 x) {
   return sum;
 }
 
+// (atan(r) - r) / r^3 with x = r^2, for x in [0, 1].
+// Adds a relative error of 2^-28.2 to the caller's result.
+ANYBF16_LANE f32 atan_polynomial(f32 x) {
+  f32 sum = -0x1.c7dc84p-10f;
+  sum = fma(sum, x, 0x1.5d871ap-7f);
+  sum = fma(sum, x, -0x1.f722e6p-6f);
+  sum = fma(sum, x, 0x1.d6de14p-5f);
+  sum = fma(sum, x, -0x1.5709bap-4f);
+  sum = fma(sum, x, 0x1.c0317ep-4f);
+  sum = fma(sum, x, -0x1.24177ap-3f);
+  sum = fma(sum, x, 0x1.9991p-3f);
+  sum = fma(sum, x, -0x1.55553ap-2f);
+  return sum;
+}
+
+// (asin(r) - r) / r^3 with x = r^2, for x in [0, 0.25].
+// Adds a relative error of 2^-27.6 to the caller's result.
+ANYBF16_LANE f32 asin_polynomial(f32 x) {
+  f32 sum = 0x1.58f46p-5f;
+  sum = fma(sum, x, 0x1.8caecep-6f);
+  sum = fma(sum, x, 0x1.747212p-5f);
+  sum = fma(sum, x, 0x1.330246p-4f);
+  sum = fma(sum, x, 0x1.5555c8p-3f);
+  return sum;
+}
+
 // atan(r) / r with x = r^2, for x in [0, 0.172].
 // Adds a relative error of 2^-35.2 to the caller's result.
 ANYBF16_LANE Wide wide_atan_polynomial(Wide x) {

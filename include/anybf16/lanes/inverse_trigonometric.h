@@ -65,23 +65,62 @@ ANYBF16_LANE f32 atan2_bf16(f32 y, f32 x) {
   return times_sign(round_bf16(estimate), y);
 }
 
-ANYBF16_LANE f32 atan_f32(f32 x) { return odd_function(x, collapse_scaled(wide_atan2(x, 1.0f))); }
+// quarter_turns * pi/2 + factor * (head + tail). The factor is a power of two or its negative, and
+// the tail is far smaller than the head.
+ANYBF16_LANE f32 angle_from_axis(f32 quarter_turns, f32 factor, f32 head, f32 tail) {
+  return fma(factor, head, rounded_product(quarter_turns, wide_half_pi().hi)) +
+         fma(factor, tail, rounded_product(quarter_turns, wide_half_pi().lo));
+}
+
+// Above 1, atan(a) = pi/2 - atan(1 / a).
+ANYBF16_LANE f32 atan_f32(f32 x) {
+  const f32 a = magnitude_at_most(x, 0x1p30f);
+  const mask steep = a > 1.0f;
+  const f32 slope = select(steep, rounded_quotient(1.0f, a), a);
+  const f32 square = slope * slope;
+  const f32 tail = rounded_product(slope * square, atan_polynomial(square));
+  return odd_function(
+      x, angle_from_axis(select(steep, 1.0f, 0.0f), select(steep, -1.0f, 1.0f), slope, tail));
+}
+
+// asin|x|, or if `folded`, asin(sqrt((1 - |x|) / 2)), which is half of acos|x|. Either argument
+// must be at most 1/2.
+ANYBF16_LANE Wide small_arcsine(f32 x, mask folded) {
+  const f32 square = select(folded, fma(abs_f32(x), -0.5f, 0.5f), x * x);
+  const f32 sine = select(folded, rounded_root(square), abs_f32(x));
+  return wide_pair(sine, rounded_product(sine * square, asin_polynomial(square)));
+}
+
+ANYBF16_LANE f32 asin_f32(f32 x) {
+  const mask folded = abs_f32(x) > 0.5f;
+  const Wide angle = small_arcsine(x, folded);
+  return odd_function(x, angle_from_axis(select(folded, 1.0f, 0.0f), select(folded, -2.0f, 1.0f),
+                                         angle.hi, angle.lo));
+}
+
+ANYBF16_LANE f32 acos_f32(f32 x) {
+  const mask folded = abs_f32(x) > 0.5f;
+  const Wide angle = small_arcsine(x, folded);
+  const f32 axis = select(folded, select(is_negative(x), 2.0f, 0.0f), 1.0f);
+  return canonical(
+      angle_from_axis(axis, times_sign(select(folded, 2.0f, -1.0f), x), angle.hi, angle.lo));
+}
 
 // sqrt(1 - x^2), which is NaN for |x| > 1.
 ANYBF16_LANE Scaled other_leg(f32 x) {
   return scaled_by(wide_sqrt(wide_add(widen(1.0f), exact_product(-x, x))), 0);
 }
 
-ANYBF16_LANE f32 asin_f32(f32 x) {
+ANYBF16_LANE f32 asin_bf16(f32 x) {
   const Scaled leg = scaled_by(widen(abs_f32(x)), 0);
-  return odd_function(x, collapse(wide_angle(leg, other_leg(x), no_lanes()).fraction));
+  return round_bf16(odd_function(x, collapse(wide_angle(leg, other_leg(x), no_lanes()).fraction)));
 }
 
-ANYBF16_LANE f32 acos_f32(f32 x) {
+ANYBF16_LANE f32 acos_bf16(f32 x) {
   const Scaled leg = scaled_by(widen(abs_f32(x)), 0);
-  return canonical(collapse(wide_angle(other_leg(x), leg, is_negative(x)).fraction));
+  return round_bf16(collapse(wide_angle(other_leg(x), leg, is_negative(x)).fraction));
 }
 
-ANYBF16_LANE f32 asin_bf16(f32 x) { return round_bf16(asin_f32(x)); }
-ANYBF16_LANE f32 acos_bf16(f32 x) { return round_bf16(acos_f32(x)); }
-ANYBF16_LANE f32 atan_bf16(f32 x) { return round_bf16(atan_f32(x)); }
+ANYBF16_LANE f32 atan_bf16(f32 x) {
+  return round_bf16(odd_function(x, collapse_scaled(wide_atan2(x, 1.0f))));
+}

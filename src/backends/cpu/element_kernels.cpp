@@ -32,6 +32,7 @@ const AccumulatorKernels& accumulator_kernels(DType dtype) {
 
 ElementKernel find_element_kernel(const ElementKey& key) {
   if (const ElementKernel kernel = find_table_kernel(key)) return kernel;
+  if (const ElementKernel kernel = find_bundled_kernel(key)) return kernel;
   if (const ElementKernel kernel = find_lane_kernel(key)) return kernel;
   return key.op == Op::cast ? find_cast_kernel(key.operand, key.result) : find_plain_kernel(key);
 }

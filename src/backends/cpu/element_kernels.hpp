@@ -26,7 +26,10 @@ struct ElementKey {
   Rounding rounding = Rounding::nearest_even;
 };
 
-/// For bf16, f16 and f32, in lane code. Null for the rest.
+/// For the costly functions of f32, in lane code on several vectors at once. Null for the rest.
+ElementKernel find_bundled_kernel(const ElementKey& key);
+
+/// For the rest of bf16, f16 and f32, in lane code. Null for other types.
 ElementKernel find_lane_kernel(const ElementKey& key);
 
 /// For casts from bf16 or a built-in type to a built-in type.

@@ -34,8 +34,8 @@ std::int64_t displacement(const Places& places, const std::byte* index) {
 }
 
 /// The operands are the values, the table and the indices.
-Loop loop_over(const Tensor& values, const Places& places) {
-  return {std::array{&values, &places.table, &places.indices}, Loop::Order::row_major, 4096};
+Loop loop_over(const Tensor& values, const Places& places, Loop::Order order) {
+  return {std::array{&values, &places.table, &places.indices}, order, 4096};
 }
 
 /// Calls `element(value, place)` for each position of a tile, or `row(values, places, count)` for
@@ -111,7 +111,7 @@ void scatter_tile(const Places& places, const Loop::Tile& tile, ElementKernel co
 }
 
 void gather(const primitive::Gather& work) {
-  const Loop loop = loop_over(work.out, work.places);
+  const Loop loop = loop_over(work.out, work.places, Loop::Order::memory);
   const auto kernel =
       visit_width(size_of(work.out.dtype()), []<class T>(T) { return gather_tile<T>; });
   parallel_for(loop.tile_count(), work.out.size() / 2.0, [&](std::int64_t i, std::int64_t end) {
@@ -151,7 +151,7 @@ void scatter(const primitive::Scatter& work) {
                  };
                  const Places places{part(all.table), part(all.indices), all.index_stride,
                                      all.extents, all.steps};
-                 const Loop loop = loop_over(part(work.updates), places);
+                 const Loop loop = loop_over(part(work.updates), places, Loop::Order::row_major);
                  for (std::int64_t i = 0; i < loop.tile_count(); ++i)
                    kernel(places, loop.tile(i), combine);
                });

@@ -16,6 +16,7 @@ void add_normalize_kernels(Backend& backend);
 void add_pool_kernels(Backend& backend);
 void add_quantized_kernels(Backend& backend);
 void add_reduce_kernels(Backend& backend);
+void add_rotate_kernels(Backend& backend);
 void add_scan_kernels(Backend& backend);
 void add_top_k_kernels(Backend& backend);
 

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/lane_kernels.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/reduce-inl.h"
 #include "backends/cpu/rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -178,6 +179,11 @@ void round_to_bf16(const ElementCall& call) {
 }
 
 HWY_INLINE f32 same(f32 x) { return x; }
+/// Half the steps of the lane code's, which must also serve devices that flush subnormals.
+template <Op op>
+HWY_INLINE f32 extreme(f32 a, f32 b) {
+  return lanes::canonical(combine<op>(a.raw, b.raw));
+}
 HWY_INLINE u32 sign_of(f32 x) { return lanes::as_u32(x) >> 31; }
 
 #define ANYBF16_COMPARE(name, symbol) \
@@ -213,10 +219,15 @@ ElementKernel find_arithmetic(Op op, bool bf16) {
   // The other rounded functions of bf16 only fill their tables, and need not be quick.
   if (bf16 && op == Op::reciprocal) return map_pairs<lanes::reciprocal_bf16, 0>;
   if (bf16 && op == Op::sqrt) return map_pairs<lanes::sqrt_bf16, 0>;
+  if (!bf16 && op == Op::reciprocal) return map<lanes::reciprocal_f32, F32, F32>;
+  if (!bf16 && op == Op::sqrt) return map<lanes::sqrt_f32, F32, F32>;
+  if (op == Op::minimum)
+    return bf16 ? map_pairs<extreme<Op::minimum>, 0, 1> : map<extreme<Op::minimum>, F32, F32, F32>;
+  if (op == Op::maximum)
+    return bf16 ? map_pairs<extreme<Op::maximum>, 0, 1> : map<extreme<Op::maximum>, F32, F32, F32>;
   switch (op) {
 #define ANYBF16_UNARY(name) \
-  case Op::name:            \
-    return bf16 ? map<lanes::name##_bf16, Bf16, Bf16> : map<lanes::name##_f32, F32, F32>;
+  case Op::name: return bf16 ? map<lanes::name##_bf16, Bf16, Bf16> : nullptr;
     ANYBF16_ROUNDED_UNARY_FUNCTIONS(ANYBF16_UNARY)
 #undef ANYBF16_UNARY
 #define ANYBF16_EXACT(name) \

@@ -16,7 +16,10 @@ Loop::Loop(Operands operands, Order order, std::int64_t tile_size)
     extents[rank] = 1;
     for (int i = 0; i < operand_count_; ++i) strides[rank][i] = size_of(operands[i]->dtype());
   }
-  if (order == Order::memory && extents[1] > 1) face_transposed_operand(operands);
+  if (order == Order::memory && extents[1] > 1) {
+    face_transposed_operand(operands);
+    avoid_small_tiles();
+  }
   set_tile_size(tile_size);
 }
 
@@ -27,39 +30,53 @@ void Loop::face_transposed_operand(Operands operands) {
     if (std::abs(strides[0][i]) <= size) continue;
     for (int axis = 1; axis < rank; ++axis) {
       if (strides[axis][i] != size) continue;
-      std::swap(extents[1], extents[axis]);
-      for (int j = 0; j < operand_count_; ++j) std::swap(strides[1][j], strides[axis][j]);
+      row_axis_ = axis;
       transposed_ = true;
       return;
     }
   }
 }
 
+/// A tile of two short axes would take longer to start than to do, so a longer one gives the rows.
+void Loop::avoid_small_tiles() {
+  constexpr std::int64_t least_tile = 192;
+  for (int axis = 1; axis < rank && extents[0] * extents[row_axis_] < least_tile; ++axis) {
+    if (extents[axis] > 2 * extents[row_axis_]) row_axis_ = axis;
+  }
+}
+
 void Loop::set_tile_size(std::int64_t tile_size) {
   // Enough rows to use each cache line of a transposed operand whole.
-  const std::int64_t least_rows = transposed_ ? std::min<std::int64_t>(extents[1], 32) : 1;
+  const std::int64_t rows = extents[row_axis_];
+  const std::int64_t least_rows = transposed_ ? std::min<std::int64_t>(rows, 32) : 1;
+  std::fill_n(tile_extents_, rank, 1);
+  std::copy_n(extents, rank, tiles_along_);
   tile_extents_[0] = std::clamp<std::int64_t>(tile_size / least_rows, 1, extents[0]);
-  tile_extents_[1] = std::clamp<std::int64_t>(tile_size / tile_extents_[0], 1, extents[1]);
-  for (int axis : {0, 1}) tiles_along_[axis] = ceil_div(extents[axis], tile_extents_[axis]);
-  tile_count_ = tiles_along_[0] * tiles_along_[1];
-  for (int axis = 2; axis < rank; ++axis) tile_count_ *= extents[axis];
+  // The next tiles take what lies between these rows, which must stay in cache until then.
+  constexpr std::int64_t most_rows_apart = 256;
+  tile_extents_[row_axis_] = std::clamp<std::int64_t>(
+      tile_size / tile_extents_[0], 1, row_axis_ > 1 ? std::min(rows, most_rows_apart) : rows);
+  for (const int axis : {0, row_axis_})
+    tiles_along_[axis] = ceil_div(extents[axis], tile_extents_[axis]);
+  tile_count_ = 1;
+  for (int axis = 0; axis < rank; ++axis) tile_count_ *= tiles_along_[axis];
 }
 
 Loop::Tile Loop::tile(std::int64_t index) const {
   Tile tile;
+  tile.columns = tile_extents_[0];
+  tile.rows = tile_extents_[row_axis_];
   for (int i = 0; i < operand_count_; ++i) {
-    tile.planes[i] = {bases_[i], strides[1][i], strides[0][i]};
+    tile.planes[i] = {bases_[i], strides[row_axis_][i], strides[0][i]};
   }
-  std::int64_t starts[2] = {0, 0};
   for (int axis = 0; index > 0; ++axis) {
-    const std::int64_t count = axis < 2 ? tiles_along_[axis] : extents[axis];
-    std::int64_t position = index % count;
-    index /= count;
-    if (axis < 2) starts[axis] = position *= tile_extents_[axis];
-    for (int i = 0; i < operand_count_; ++i) tile.planes[i].data += position * strides[axis][i];
+    if (tiles_along_[axis] == 1) continue;
+    const std::int64_t start = index % tiles_along_[axis] * tile_extents_[axis];
+    index /= tiles_along_[axis];
+    if (axis == 0) tile.columns = std::min(tile.columns, extents[axis] - start);
+    if (axis == row_axis_) tile.rows = std::min(tile.rows, extents[axis] - start);
+    for (int i = 0; i < operand_count_; ++i) tile.planes[i].data += start * strides[axis][i];
   }
-  tile.columns = std::min(tile_extents_[0], extents[0] - starts[0]);
-  tile.rows = std::min(tile_extents_[1], extents[1] - starts[1]);
   return tile;
 }
 

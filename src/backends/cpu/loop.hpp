@@ -16,7 +16,7 @@ struct Plane {
 };
 
 /// Merged axes, cut into tiles of rows and columns. In row-major order, so are the tiles and the
-/// elements in them. In memory order, the tiles suit a transposed operand.
+/// elements in them. In memory order, the tiles suit a transposed operand or short axes.
 class Loop : MergedAxes {
  public:
   using MergedAxes::max_operands;
@@ -36,16 +36,17 @@ class Loop : MergedAxes {
 
  private:
   void face_transposed_operand(Operands operands);
+  void avoid_small_tiles();
   void set_tile_size(std::int64_t tile_size);
 
-  // Axis 0 is the columns and axis 1 the rows. There are always at least those two.
-
   int operand_count_;
+  /// Axis 0 is the columns, and this one the rows. There are always at least two axes.
+  int row_axis_ = 1;
   bool transposed_ = false;
 
   std::byte* bases_[max_operands];
-  std::int64_t tile_extents_[2];
-  std::int64_t tiles_along_[2];
+  std::int64_t tile_extents_[max_rank];
+  std::int64_t tiles_along_[max_rank];
   std::int64_t tile_count_;
 };
 

@@ -29,16 +29,17 @@ template <class T>
 using Vector = hn::Vec<hn::ScalableTag<T>>;
 
 HWY_INLINE Vector<float> exp_of(Vector<float> x) { return lanes::exp_of_nonpositive(x).raw; }
-HWY_INLINE float log_of(float x) { return hn::GetLane(lanes::log_f32(x).raw); }
+HWY_INLINE Vector<float> log_of(Vector<float> x) { return lanes::log_f32(x).raw; }
 
-HWY_INLINE Vector<double> exp_of(Vector<double> x) {
+HWY_INLINE Vector<double> each_lane(double (*function)(double), Vector<double> x) {
   const hn::ScalableTag<double> d;
   double values[lanes_of<decltype(d)>];
   hn::StoreU(x, d, values);
-  for (double& value : values) value = std::exp(value);
+  for (double& value : values) value = function(value);
   return hn::LoadU(d, values);
 }
-HWY_INLINE double log_of(double x) { return std::log(x); }
+HWY_INLINE Vector<double> exp_of(Vector<double> x) { return each_lane(::exp, x); }
+HWY_INLINE Vector<double> log_of(Vector<double> x) { return each_lane(::log, x); }
 
 /// Replaces a row by `result(i, available)`, a vector at a time.
 template <class T, class F>
@@ -117,15 +118,23 @@ void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t coun
                HWY_ATTR { return hn::Sub(terms(i, n), hn::Set(d, top)); };
   };
 
-  for (std::int64_t r = 0; r < count && form == Softmax::Form::log; ++r) {
-    const auto shifted = shifted_of(r);
-    const T total = log_of(reduce_row<Op::add>(
-        d, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR { return exp_of(shifted(i, n)); }));
-    write_row(first.later(r).out, length, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-      return hn::Sub(shifted(i, n), hn::Set(d, total));
+  T sums[max_batch];
+  if (form == Softmax::Form::log) {
+    for (std::int64_t r = 0; r < count; ++r) {
+      sums[r] = reduce_row<Op::add>(d, length,
+                                    [shifted = shifted_of(r)](std::int64_t i, std::int64_t n)
+                                        HWY_ATTR { return exp_of(shifted(i, n)); });
+    }
+    write_row(sums, count, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+      return log_of(load(d, sums + i, n));
     });
+    for (std::int64_t r = 0; r < count; ++r) {
+      write_row(first.later(r).out, length,
+                [d, shifted = shifted_of(r), total = sums[r]](std::int64_t i, std::int64_t n)
+                    HWY_ATTR { return hn::Sub(shifted(i, n), hn::Set(d, total)); });
+    }
+    return;
   }
-  if (form == Softmax::Form::log) return;
 
   constexpr T masked = neutral<Op::fmax, T>;
   bool empty[max_batch];
@@ -138,12 +147,11 @@ void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t coun
     return [d, work = first.later(r).work](std::int64_t i, std::int64_t n)
                HWY_ATTR { return load(d, work + i, n); };
   };
-  T sums[max_batch];
   for (std::int64_t r = 0; r < count; ++r) sums[r] = reduce_row<Op::add>(d, length, weights_of(r));
   if constexpr (std::is_same_v<Stored, float>) {
     if (log_sums != nullptr) {
       write_row(log_sums, count, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-        return hn::Add(load(d, tops + i, n), lanes::log_f32(load(d, sums + i, n)).raw);
+        return hn::Add(load(d, tops + i, n), log_of(load(d, sums + i, n)));
       });
       for (std::int64_t r = 0; r < count; ++r) log_sums[r] = empty[r] ? 0 : log_sums[r];
     }

@@ -1,11 +1,20 @@
-// Elementwise kernels for f64, integers and booleans.
+// Elementwise kernels for f64, integers and booleans, as plain loops that the compiler vectorises
+// for each target.
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
 #include "backends/cpu/element_kernels.hpp"
+#include "backends/cpu/target.hpp"
 #include "core/element.hpp"
 #include "core/primitives.hpp"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/plain_kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+// Their guard lets only the first pass over this file include the functions, for no one target.
 namespace anybf16::cpu {
 namespace wide {
 
@@ -22,7 +31,10 @@ using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::cbrt, ::ceil
 #undef ANYBF16_LANE
 
 }  // namespace wide
+}  // namespace anybf16::cpu
 
+HWY_BEFORE_NAMESPACE();
+namespace anybf16::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class T, auto f, std::size_t... k>
@@ -90,53 +102,84 @@ ElementKernel find_f64(Op op) {
   }
 }
 
-template <class T, T (*divide)(T, T)>
-T checked(T a, T b) {
-  if (b == 0) throw_division_by_zero();
-  return divide(a, b);
-}
+/// `function` of 64 bits, with its result wrapped to T. The compiler narrows what it can.
+template <class T, auto function, std::size_t... k>
+constexpr ElementKernel wrapping =
+    map<T, [](auto... x) { return static_cast<T>(function(x...)); }, k...>;
 
-#define ANYBF16_INTEGER(name, ...)                                   \
-  case Op::name:                                                     \
-    return is_signed ? map<wide::i64, wide::name##_i64, __VA_ARGS__> \
-                     : map<wide::u64, wide::name##_u64, __VA_ARGS__>;
-#define ANYBF16_DIVISION(name)                                                    \
-  case Op::name:                                                                  \
-    return is_signed ? map<wide::i64, checked<wide::i64, wide::name##_i64>, 0, 1> \
-                     : map<wide::u64, checked<wide::u64, wide::name##_u64>, 0, 1>;
-
-ElementKernel find_integer(Op op, bool is_signed) {
-  switch (op) {
-    ANYBF16_INTEGER(abs, 0)
-    ANYBF16_INTEGER(negative, 0)
-    ANYBF16_INTEGER(add, 0, 1)
-    ANYBF16_INTEGER(subtract, 0, 1)
-    ANYBF16_INTEGER(multiply, 0, 1)
-    ANYBF16_INTEGER(pow, 0, 1)
-    ANYBF16_INTEGER(minimum, 0, 1)
-    ANYBF16_INTEGER(maximum, 0, 1)
-    ANYBF16_INTEGER(shift_left, 0, 1)
-    ANYBF16_INTEGER(shift_right, 0, 1)
-    ANYBF16_DIVISION(divide)
-    ANYBF16_DIVISION(fmod)
-    default:
-      if (const ElementKernel kernel = find_bit_operation<wide::u64>(op)) return kernel;
-      return is_signed ? find_comparison<wide::i64>(op) : find_comparison<wide::u64>(op);
+/// Division, or with `remainder` what it leaves. No vector instruction divides integers, but f64
+/// finds the quotient of any two of 32 bits.
+template <class T, auto function, bool remainder>
+void divide(const ElementCall& call) {
+  const auto* divisors = static_cast<const T*>(call.in[1]);
+  std::int64_t zeros = 0;
+  for (std::int64_t i = 0; i < call.count; ++i) zeros += divisors[i] == 0 ? 1 : 0;
+  if (zeros > 0) throw_division_by_zero();
+  if constexpr (sizeof(T) == 8) {
+    wrapping<T, function, 0, 1>(call);
+  } else {
+    constexpr auto in_f64 = [](std::int32_t a, std::int32_t b) {
+      // The lowest value divided by -1 wraps to itself.
+      const double exact = static_cast<double>(a) / b;
+      const auto quotient =
+          static_cast<std::uint32_t>(static_cast<std::int32_t>(exact < 0x1p31 ? exact : -exact));
+      return remainder ? static_cast<std::uint32_t>(a) - quotient * static_cast<std::uint32_t>(b)
+                       : quotient;
+    };
+    wrapping<T, in_f64, 0, 1>(call);
   }
 }
 
-#undef ANYBF16_DIVISION
-#undef ANYBF16_INTEGER
+template <class T>
+ElementKernel find_integer(Op op) {
+  constexpr auto pick = [](auto if_signed, auto if_u64) {
+    if constexpr (std::is_same_v<T, wide::u64>) {
+      return if_u64;
+    } else {
+      return if_signed;
+    }
+  };
+#define ANYBF16_WIDE(name) pick(wide::name##_i64, wide::name##_u64)
+  switch (op) {
+    case Op::abs: return wrapping<T, ANYBF16_WIDE(abs), 0>;
+    case Op::negative: return wrapping<T, ANYBF16_WIDE(negative), 0>;
+    case Op::add: return wrapping<T, ANYBF16_WIDE(add), 0, 1>;
+    case Op::subtract: return wrapping<T, ANYBF16_WIDE(subtract), 0, 1>;
+    case Op::multiply: return wrapping<T, ANYBF16_WIDE(multiply), 0, 1>;
+    case Op::pow: return wrapping<T, ANYBF16_WIDE(pow), 0, 1>;
+    case Op::minimum: return wrapping<T, ANYBF16_WIDE(minimum), 0, 1>;
+    case Op::maximum: return wrapping<T, ANYBF16_WIDE(maximum), 0, 1>;
+    case Op::shift_left: return wrapping<T, ANYBF16_WIDE(shift_left), 0, 1>;
+    case Op::shift_right: return wrapping<T, ANYBF16_WIDE(shift_right), 0, 1>;
+    case Op::divide: return divide<T, ANYBF16_WIDE(divide), false>;
+    case Op::fmod: return divide<T, ANYBF16_WIDE(fmod), true>;
+    default: return is_bit_operation(op) ? find_bit_operation<T>(op) : find_comparison<T>(op);
+  }
+#undef ANYBF16_WIDE
+}
 
 }  // namespace
 
-ElementKernel find_plain_kernel(const ElementKey& key) {
+ElementKernel find_plain(const ElementKey& key) {
   switch (key.operand) {
     case DType::f64: return find_f64(key.op);
-    case DType::i64: return find_integer(key.op, true);
-    case DType::u64: return find_integer(key.op, false);
-    default: return find_bit_operation<std::uint8_t>(key.op);
+    case DType::i32: return find_integer<std::int32_t>(key.op);
+    case DType::i64: return find_integer<wide::i64>(key.op);
+    case DType::u64: return find_integer<wide::u64>(key.op);
+    default: return find_integer<std::uint8_t>(key.op);  // A boolean is a byte of 0 or 1.
   }
 }
 
+}  // namespace anybf16::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anybf16::cpu {
+
+ElementKernel find_plain_kernel(const ElementKey& key) {
+  static const auto find = ANYBF16_FOR_ACTIVE_TARGET(find_plain);
+  return find(key);
+}
+
 }  // namespace anybf16::cpu
+#endif

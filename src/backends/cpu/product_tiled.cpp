@@ -40,8 +40,8 @@ bool stays_unpacked(const Product& p) {
   if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
   // Within the cache, panels are quicker: they let several chains of FMAs run side by side.
   const bool in_cache = p.count * p.k * p.n <= (512 << 10) && p.n > panel_columns;
-  return p.m <= max_unpacked_rows && p.right_type == DType::bf16 && p.right_k_stride == 1 &&
-         !in_cache;
+  return p.m <= max_unpacked_rows && p.right_k_stride == 1 &&
+         (p.right_type == DType::f32 || (p.right_type == DType::bf16 && !in_cache));
 }
 
 /// Then it is the left operand that comes from memory most often, and not the right one.
@@ -269,6 +269,8 @@ class Worker {
         pack_left(starts, rows.count, rows.terms, p_.left_type, right.least_exponent, dot_,
                   scratch_.region<std::uint32_t>(left_region));
     if (!stays_unpacked(p_)) return packed(tile);
+    if (p_.right_type == DType::f32)
+      return kernels_.multiply_unpacked_floats(tile, block_of(task, rows.first_term));
     if (!is_coded(p_)) return kernels_.multiply_unpacked(tile, block_of(task, rows.first_term));
     for (std::int64_t j = 0; j < tile.columns; j += band_columns)
       coded_kernels().multiply(tile, p_.packed->band(rows.first_term, task.column + j), j);

@@ -75,6 +75,17 @@ void reduce_rows(const Reduce& work) {
   });
 }
 
+/// Leaves the fold of `used` rows of partial results, each of `count`, in the first of them.
+void fold_in_halves(FoldKernel fold, std::byte* partials, std::int64_t used, std::int64_t count,
+                    int size) {
+  for (std::int64_t half = reduction_partials / 2; half > 0; half /= 2) {
+    if (used <= half) continue;
+    const std::byte* upper = partials + half * count * size;
+    fold({partials, false, &upper, 1, (used - half) * count});
+    used = half;
+  }
+}
+
 /// Keeps a row of partial results for each of the lanes that `reduce_rows` would use.
 void reduce_columns(const Reduce& work) {
   const FoldKernel fold_terms = reduce_kernels(work.op, work.in.dtype()).across_rows;
@@ -105,20 +116,69 @@ void reduce_columns(const Reduce& work) {
       }
     }
 
-    std::int64_t used = std::min(run.length, reduction_partials);
-    for (std::int64_t half = reduction_partials / 2; half > 0; half /= 2) {
-      if (used <= half) continue;
-      const std::byte* upper = partial(half);
-      fold_partials({partial(0), false, &upper, 1, (used - half) * run.count});
-      used = half;
-    }
+    fold_in_halves(fold_partials, partial(0), std::min(run.length, reduction_partials), run.count,
+                   size);
     copy_plane(size, {partial(0), 0, size}, run.results, 1, run.count);
   });
+}
+
+/// Whether both other kernels would spend their time on starting: the rows are short, and so are
+/// any contiguous runs of results.
+bool has_few_terms(const Reduce& work) {
+  constexpr std::int64_t least_long_run = 64;
+  const std::int64_t length = work.in.shape(-1);
+  if (length > reduction_partials || work.out.size() < least_long_run) return false;
+  const Tensor first_terms = work.in.at(-1, 0);
+  const MergedAxes axes(std::array{&work.out, &first_terms}, MergedAxes::Order::memory);
+  return axes.extents[0] < least_long_run || axes.strides[0][1] != size_of(work.in.dtype());
+}
+
+/// Copies the terms of many results into a row for each term, which is then a partial result.
+void reduce_few_terms(const Reduce& work) {
+  const FoldKernel fold_terms = reduce_kernels(work.op, work.in.dtype()).across_rows;
+  const FoldKernel fold_partials = reduce_kernels(work.op, work.out.dtype()).across_rows;
+  const int in_size = size_of(work.in.dtype());
+  const int size = size_of(work.out.dtype());
+  const std::int64_t length = work.in.shape(-1);
+  const std::int64_t term_stride = work.in.stride(-1) * in_size;
+  const std::int64_t results_per_tile = 2048 / length;
+  const Tensor first_terms = work.in.at(-1, 0);
+  const Loop loop(std::array{&work.out, &first_terms}, Loop::Order::memory, results_per_tile);
+  parallel_for(loop.tile_count(), static_cast<double>(work.in.size()),
+               [&](std::int64_t i, std::int64_t end) {
+                 const Scratch scratch{results_per_tile * length * in_size,
+                                       results_per_tile * length * size};
+                 std::byte* const terms = scratch.region(0);
+                 std::byte* const partials = scratch.region(1);
+                 for (; i < end; ++i) {
+                   const Loop::Tile tile = loop.tile(i);
+                   const std::int64_t count = tile.rows * tile.columns;
+                   const Plane& from = tile.planes[1];
+                   if (tile.rows == 1) {  // One transposition.
+                     copy_plane(in_size, {from.data, term_stride, from.column_stride},
+                                {terms, count * in_size, in_size}, length, count);
+                   }
+                   for (std::int64_t term = 0; term < length && tile.rows > 1; ++term) {
+                     copy_plane(
+                         in_size,
+                         {from.data + term * term_stride, from.row_stride, from.column_stride},
+                         {terms + term * count * in_size, tile.columns * in_size, in_size},
+                         tile.rows, tile.columns);
+                   }
+                   fold_terms({partials, true, &terms, 1, length * count});
+                   fold_in_halves(fold_partials, partials, length, count, size);
+                   store_accumulators(partials, nullptr, partials, work.out.dtype(), count);
+                   copy_plane(size, {partials, tile.columns * size, size}, tile.planes[0],
+                              tile.rows, tile.columns);
+                 }
+               });
 }
 
 }  // namespace
 
 void add_reduce_kernels(Backend& backend) {
+  backend.add<Reduce>({"reduce.few", "many results of few terms share vectors", reduce_few_terms, 2,
+                       has_few_terms});
   backend.add<Reduce>(
       {"reduce.rows", "the reduced axis is contiguous", reduce_rows, 1,
        [](const Reduce& w) { return w.in.stride(-1) == 1 || w.in.shape(-1) == 1; }});

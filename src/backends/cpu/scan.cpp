@@ -14,6 +14,8 @@ namespace {
 
 using primitive::Scan;
 
+constexpr std::int64_t least_columns = 24;
+
 /// Each term waits for the one before, so several rows go side by side.
 template <int rows, class T, class Combine>
 void scan_together(T* x, std::int64_t length, Combine combine) {
@@ -40,12 +42,31 @@ void scan_rows_of(const Tensor& values, Combine combine) {
   });
 }
 
+/// For lines too short to pay for a call each.
+template <class T, class Combine>
+void scan_narrow_of(const Tensor& values, Combine combine) {
+  const std::int64_t inner = values.shape(2);
+  const std::int64_t block = values.shape(1) * inner;
+  parallel_for(
+      values.shape(0), static_cast<double>(values.size()), [&](std::int64_t i, std::int64_t end) {
+        for (; i < end; ++i) {
+          T* x = values.data<T>() + i * block;
+          for (std::int64_t j = inner; j < block; ++j) x[j] = combine(x[j - inner], x[j]);
+          if (std::is_floating_point_v<T>)
+            store_accumulators(x + inner, nullptr, x + inner, values.dtype(), block - inner);
+        }
+      });
+}
+
 void scan_rows(const Scan& work) {
   // Integers wrap, as the unsigned type does.
   const DType dtype = is_float(work.values.dtype()) ? work.values.dtype() : DType::u64;
   visit_accumulator(dtype, [&]<class T>(T) {
-    if (work.op == Op::add) return scan_rows_of<T>(work.values, std::plus<T>());
-    scan_rows_of<T>(work.values, std::multiplies<T>());
+    const auto scan = [&](auto combine) {
+      work.values.shape(2) == 1 ? scan_rows_of<T>(work.values, combine)
+                                : scan_narrow_of<T>(work.values, combine);
+    };
+    work.op == Op::add ? scan(std::plus<T>()) : scan(std::multiplies<T>());
   });
 }
 
@@ -73,8 +94,8 @@ void scan_columns(const Scan& work) {
 }  // namespace
 
 void add_scan_kernels(Backend& backend) {
-  backend.add<Scan>({"scan.rows", "the scanned axis is contiguous", scan_rows, 1,
-                     [](const Scan& work) { return work.values.shape(2) == 1; }});
+  backend.add<Scan>({"scan.rows", "the terms of a scan lie close together", scan_rows, 1,
+                     [](const Scan& work) { return work.values.shape(2) < least_columns; }});
   backend.add<Scan>({"scan.columns", "neighbouring columns share a vector", scan_columns});
 }
 

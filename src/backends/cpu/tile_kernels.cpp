@@ -280,26 +280,28 @@ void multiply(const TileProduct& tile, const Indexed&... left) {
 }
 
 /// Transposes in registers what packing would store and load again.
-template <int rows>
+template <class T, int rows>
 void multiply_unpacked_rows(const TileProduct& tile, const Block& shared) {
+  constexpr std::int64_t per_word = sizeof(T) == 2 ? 2 : 1;
+  constexpr Form form = per_word == 2 ? Form::pairs : Form::floats;
   constexpr int sides = panel_columns / width;
   const Block right = shared;
   for (std::int64_t column = 0; column < tile.columns; column += panel_columns) {
     for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
       Floats chains[sides][rows][1];
       for (auto& side : chains) clear(side);
-      const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), 2);
+      const std::int64_t steps = ceil_div(std::min(contraction_block, tile.k - first), per_word);
       for (std::int64_t step = 0; step < steps; step += width) {
-        const float* left = left_block(tile, first) + 2 * step;
+        const float* left = left_block(tile, first) + per_word * step;
         HWY_UNROLL(2)
         for (int side = 0; side < sides; ++side) {
           Words square[width];
-          load_square<Bf16Bits>(right, first / 2 + step, column + side * width, square);
+          load_square<T>(right, first / per_word + step, column + side * width, square);
           HWY_UNROLL(16)
           for (int i = 0; i < width; ++i) {
             if (step + i >= steps) break;
-            add_pairs(chains[side], PackedLeft{left + 2 * i},
-                      [&](int) HWY_ATTR { return square[i]; });
+            add_step<form>(chains[side], PackedLeft{left + per_word * i},
+                           [&](int) HWY_ATTR { return square[i]; });
           }
         }
       }
@@ -309,9 +311,11 @@ void multiply_unpacked_rows(const TileProduct& tile, const Block& shared) {
   }
 }
 
+template <class T>
 void multiply_unpacked(const TileProduct& tile, const Block& right) {
   static_assert(max_unpacked_rows == 2);
-  tile.rows == 1 ? multiply_unpacked_rows<1>(tile, right) : multiply_unpacked_rows<2>(tile, right);
+  tile.rows == 1 ? multiply_unpacked_rows<T, 1>(tile, right)
+                 : multiply_unpacked_rows<T, 2>(tile, right);
 }
 
 void finish(const TileResult& shared) {
@@ -347,7 +351,8 @@ TileKernels make_tile_kernels() {
                       convert_runs<false>,
                       multiply<Form::floats>,
                       multiply<Form::pairs>,
-                      multiply_unpacked,
+                      multiply_unpacked<Bf16Bits>,
+                      multiply_unpacked<Word>,
                       nullptr,
                       multiply<Form::pairs, IndexedRows>,
                       nullptr,

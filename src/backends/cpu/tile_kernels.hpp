@@ -132,6 +132,8 @@ struct TileKernels {
   void (*multiply_pairs)(const TileProduct&);
   /// The same for `max_unpacked_rows` at most, with bf16 that is contiguous along k on the right.
   void (*multiply_unpacked)(const TileProduct&, const Block& right);
+  /// And with f32 there.
+  void (*multiply_unpacked_floats)(const TileProduct&, const Block& right);
   /// Pairs on both sides. Null if the target has no such instruction.
   void (*dot_pairs)(const TileProduct&);
   /// `multiply_pairs` and `dot_pairs`, on the results of `widen` and `swap_pairs`.

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <numeric>
 
+#include "backends/cpu/copy.hpp"
 #include "backends/cpu/element_kernels.hpp"
 #include "backends/cpu/fold_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
@@ -91,12 +93,54 @@ void search_rows(const TopK& work) {
   });
 }
 
+/// Takes many short rows side by side, a column at a time, in loops that have no branch.
+template <class T>
+void search_short_rows(const TopK& work) {
+  constexpr std::int64_t together = 64;
+  const DType dtype = work.in.dtype();
+  const std::int64_t length = work.in.shape(-1);
+  constexpr std::int64_t size = sizeof(T);
+  parallel_for(work.positions.size(), static_cast<double>(work.in.size()),
+               [&](std::int64_t first, std::int64_t end) {
+                 const Scratch scratch{together * length * size, together * length * size};
+                 T* const columns = scratch.region<T>(1);
+                 for (; first < end; first += together) {
+                   const std::int64_t rows = std::min(together, end - first);
+                   load_accumulators(work.in.data() + first * length * size_of(dtype), dtype,
+                                     scratch.region(0), rows * length);
+                   copy_plane(size, {scratch.region(0), size, length * size},
+                              {scratch.region(1), together * size, size}, length, rows);
+                   T* const best = columns;
+                   std::int32_t positions[together] = {};
+                   for (std::int32_t i = 1; i < length; ++i) {
+                     const T* column = columns + i * together;
+                     // A NaN beats all but an earlier NaN, and is unequal to itself.
+                     // NOLINTBEGIN(misc-redundant-expression)
+                     const auto compare = [&](auto no_better) {
+                       for (std::int64_t r = 0; r < rows; ++r) {
+                         const bool stays = no_better(column[r], best[r]) | (best[r] != best[r]);
+                         positions[r] = stays ? positions[r] : i;
+                         best[r] = stays ? best[r] : column[r];
+                       }
+                     };
+                     // NOLINTEND(misc-redundant-expression)
+                     work.largest ? compare(std::less_equal<T>())
+                                  : compare(std::greater_equal<T>());
+                   }
+                   std::copy_n(positions, rows, work.positions.data<std::int64_t>() + first);
+                 }
+               });
+}
+
 void sort(const TopK& work) {
   visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) { sort_rows<T>(work); });
 }
 
 void search(const TopK& work) {
-  visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) { search_rows<T>(work); });
+  visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) {
+    constexpr std::int64_t longest_short_row = 96;
+    work.in.shape(-1) <= longest_short_row ? search_short_rows<T>(work) : search_rows<T>(work);
+  });
 }
 
 }  // namespace

@@ -122,8 +122,8 @@ std::string_view function_suffix(DType dtype) {
     case DType::bf16: return "bf16";
     case DType::f32: return "f32";
     case DType::f64: return "f64";
-    case DType::i64: return "i64";
-    default: return "u64";
+    case DType::u64: return "u64";
+    default: return "i64";  // A call widens narrower integers, and its assignment wraps them.
   }
 }
 

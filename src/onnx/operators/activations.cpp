@@ -41,7 +41,7 @@ void celu(Builder& n) {
 }
 
 void thresholded_relu(Builder& n) {
-  compound(n, [&](Expr x) { return select(x > n.real("alpha"), x, x.constant(0)); });
+  n.elementwise([&](Expr x) { return select(as_real(x) > n.real("alpha"), x, x.constant(0)); });
 }
 
 void shrink(Builder& n) {

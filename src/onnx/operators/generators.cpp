@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/shapes.hpp"
 #include "onnx/operators.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
@@ -43,21 +44,38 @@ std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor
 void range(Builder& n) {
   n.compute([](const Call& in) {
     const DType dtype = in[0].dtype();
-    const DType working = is_float(dtype) ? DType::f64 : DType::i64;
-    const auto element = [&](Expr i, Expr start, Expr delta) {
-      return cast(cast(start, working) + cast(i, working) * cast(delta, working), dtype);
+    // The index is a line's first plus a column, so no array of all indices is needed.
+    constexpr std::int64_t most_columns = 1024;
+    const std::int64_t length = range_length(in[0], in[1], in[2]);
+    const std::int64_t columns = std::clamp<std::int64_t>(length, 1, most_columns);
+    const auto element = [&](Expr line, Expr column, Expr start, Expr delta) {
+      if (!is_float(dtype)) {
+        return (start + cast(line * static_cast<double>(columns), dtype) * delta) +
+               cast(column, dtype) * delta;
+      }
+      const Expr i = as_real(line) * static_cast<double>(columns) + as_real(column);
+      return cast(cast(start, DType::f64) + i * cast(delta, DType::f64), dtype);
     };
-    return ops::map(element, ops::arange(range_length(in[0], in[1], in[2])),
-                    ops::reshape(in[0], {}), ops::reshape(in[2], {}));
+    const Tensor lines =
+        ops::map(element, ops::arange(ceil_div(length, columns)).unsqueeze(1), ops::arange(columns),
+                 ops::reshape(in[0], {}), ops::reshape(in[2], {}));
+    return ops::reshape(lines, {lines.size()}).slice(0, 0, length);
   });
 }
 
 void eye_like(Builder& n) {
   const DType dtype = n.element_type("dtype").value_or(n.dtype());
-  n.compute(dtype, [dtype, k = static_cast<double>(n.integer("k"))](const Call& in) {
+  n.compute(dtype, [dtype, k = n.integer("k")](const Call& in) {
     require(in[0].rank() == 2, "expected a matrix, got {}", in[0]);
-    return ops::map([&](Expr row, Expr column) { return cast(column - row == k, dtype); },
-                    ops::arange(in[0].shape(0)).unsqueeze(1), ops::arange(in[0].shape(1)));
+    const Tensor result = ops::copy(ops::full(in[0].shape(), 0, dtype));
+    const std::int64_t row = std::max<std::int64_t>(-k, 0);
+    const std::int64_t column = row + k;
+    if (const std::int64_t ones = std::min(result.shape(0) - row, result.shape(1) - column);
+        ones > 0) {
+      ops::copy_into(ops::scalar(1, dtype),
+                     result.at(0, row).at(0, column).as_strided({ones}, {result.shape(1) + 1}));
+    }
+    return result;
   });
 }
 

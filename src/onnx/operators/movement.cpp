@@ -1,10 +1,12 @@
 // Operators that copy elements to new places.
+#include <algorithm>
 #include <cstdint>
 
 #include "core/shapes.hpp"
 #include "onnx/operators.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::onnx_import {
@@ -74,30 +76,37 @@ void space_to_depth(Builder& n) {
 
 void trilu(Builder& n) {
   n.compute([upper = n.flag("upper")](const Call& in) {
-    const auto formula = [&](Expr x, Expr row, Expr column, Expr k) {
-      const Expr diagonal = column - row;
-      return select(upper ? diagonal >= k : diagonal <= k, x, x.constant(0));
-    };
-    const Tensor k = ops::from_ints(Dims{in[1] ? ops::to_int(in[1]) : 0});
-    return ops::map(formula, in[0], ops::arange(in[0].shape(-2)).unsqueeze(1),
-                    ops::arange(in[0].shape(-1)), k);
+    const std::int64_t rows = in[0].shape(-2);
+    const std::int64_t columns = in[0].shape(-1);
+    if (in[0].size() == 0) return in[0];
+    // One flag for each diagonal. Row r of the mask starts r diagonals before the main one.
+    const Tensor diagonals = ops::arange(rows + columns - 1);
+    const std::int64_t k = std::clamp(in[1] ? ops::to_int(in[1]) : 0, -rows, columns);
+    const auto edge = static_cast<double>(rows - 1 + k);
+    const Tensor kept = ops::map([&](Expr d) { return upper ? d >= edge : d <= edge; }, diagonals);
+    return ops::map([](Expr x, Expr keep) { return select(keep, x, x.constant(0)); }, in[0],
+                    kept.at(0, rows - 1).as_strided({rows, columns}, {-1, 1}));
   });
 }
 
 void reverse_sequence(Builder& n) {
   n.compute([batch = n.integer("batch_axis"), time = n.integer("time_axis")](const Call& in) {
+    const Tensor& x = in[0];
+    const Dims axes = resolve_axes({batch, time}, x.rank());
     const std::vector<std::int64_t> lengths = ops::to_ints(in[1]);
-    resolve_axes({batch, time}, in[0].rank());
-    require(std::ssize(lengths) == in[0].shape(batch), "there are {} lengths for {}",
-            lengths.size(), in[0]);
-    const Tensor result = ops::copy(in[0]);
-    for (std::int64_t i = 0; i < std::ssize(lengths); ++i) {
-      const auto sequence = [&](const Tensor& x) {
-        return x.slice(batch, i, 1).slice(time, 0, lengths[i]);
-      };
-      ops::copy_into(sequence(in[0]).flip(time), sequence(result));
-    }
-    return result;
+    require(std::ssize(lengths) == x.shape(batch), "there are {} lengths for {}", lengths.size(),
+            x);
+    for (const std::int64_t length : lengths)
+      require(length >= 0 && length <= x.shape(time), "length {} does not fit axis {} of {}",
+              length, time, x);
+    const auto along = [&](const Tensor& values, std::int64_t axis) {
+      return ops::reshape(values,
+                          values.shape() + Dims::filled(x.rank() - 1 - static_cast<int>(axis), 1));
+    };
+    const Tensor sources = ops::map(
+        [](Expr length, Expr t) { return select(t < length, (length - 1.0) - t, t); },
+        along(ops::from_ints(lengths), axes[0]), along(ops::arange(x.shape(time)), axes[1]));
+    return ops::gather_elements(x, sources.broadcast_to(x.shape()), time);
   });
 }
 

@@ -32,10 +32,12 @@ void matmul_n_bits(Builder& n) {
   require(element_count({how.k, how.n}) > 0, "K and N must be positive");
   const auto arranged = [&](std::size_t i) {
     if (!n.has_input(i)) return no_value;
-    return n.call({n.input(i)}, n.dtype(i), [how, i](const Call& in) {
-      return i == 1 ? ops::arrange_quantized_weights(in[0], how)
-                    : ops::arrange_block_values(in[0], how);
-    });
+    return n.call({n.input(i)}, n.dtype(i),
+                  [how, i](const Call& in) {
+                    return i == 1 ? ops::arrange_quantized_weights(in[0], how)
+                                  : ops::arrange_block_values(in[0], how);
+                  },
+                  {.arranges_weights = true});
   };
   n.set_output(n.call({n.input(0), arranged(1), arranged(2), arranged(3), n.input(5)}, n.dtype(),
                       [how](const Call& in) {

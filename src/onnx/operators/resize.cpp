@@ -121,6 +121,19 @@ Tensor along(const Tensor& x, const Axis& axis, const Tensor& values) {
 Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates) {
   for (double& c : coordinates)
     c = std::fmin(std::fmax(c, 0.0), static_cast<double>(axis.old_extent - 1));
+  // Each element the same number of times over, as in most upsampling, needs no indices.
+  const std::int64_t times = axis.new_extent / axis.old_extent;
+  bool repeats = x.rank() < max_rank && times * axis.old_extent == axis.new_extent;
+  for (std::int64_t i = 0; i < axis.new_extent && repeats; ++i)
+    repeats = coordinates[i] == static_cast<double>(i / times);
+  if (repeats) {
+    Dims shape = x.shape();
+    shape.insert(axis.index + 1, times);
+    const Tensor repeated = x.unsqueeze(axis.index + 1).broadcast_to(shape);
+    shape.erase(axis.index + 1);
+    shape[axis.index] = axis.new_extent;
+    return ops::reshape(repeated, shape);
+  }
   return ops::gather(x, ops::convert(ops::from_doubles(coordinates), DType::i64), axis.index);
 }
 
@@ -200,7 +213,7 @@ std::vector<Axis> plan_axes(const Settings& s, const Tensor& x, const Tensor& ro
   return axes;
 }
 
-Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& axes) {
+Tensor resize_axes(const Settings& s, const Tensor& x, std::vector<Axis> axes) {
   Dims shape = x.shape();
   for (const Axis& axis : axes) {
     shape[axis.index] = axis.new_extent;
@@ -211,6 +224,13 @@ Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& 
   // PyTorch and ONNX Runtime both ignore scales that are too close to 1 to change the shape.
   if (shape == x.shape() && s.transform != Transform::tf_crop_and_resize) return x;
   require_memory(element_count(shape) * size_of(x.dtype()));
+  if (s.mode == Mode::nearest) {
+    // The order changes nothing, and the last axis, which goes element by element, should meet the
+    // smallest tensor: so first the axes that shrink, and then the others from the last.
+    std::ranges::sort(axes, {}, [](const Axis& a) {
+      return a.new_extent < a.old_extent ? a.index : 2 * max_rank - a.index;
+    });
+  }
   Tensor result = x;
   std::vector<Tensor> outside;
   for (const Axis& axis : axes) {

@@ -7,8 +7,6 @@
 #include "ops/conv_transpose.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
-#include "ops/indexing.hpp"
-#include "ops/movement.hpp"
 #include "ops/reduce.hpp"
 #include "ops/window.hpp"
 
@@ -138,31 +136,17 @@ void conv_transpose(Builder& n) {
   convolution(n, function, "transposed filter", ops::pack_transposed_filter);
 }
 
-/// Where each window's first maximum lies, as a position in the whole of `x`.
-Tensor positions_of_maxima(const Tensor& x, const Tensor& maxima, const Window& window,
-                           bool column_major) {
-  Dims order = Dims::range(0, x.rank());
-  if (column_major) std::reverse(order.begin() + 2, order.end());
-  const Tensor positions =
-      ops::arange(x.size()).as_strided(x.shape(), dense_strides(x.shape(), order));
-  const Tensor values = ops::flatten(ops::unfold(x, window, {}), x.rank());
-  const Tensor places =
-      ops::flatten(ops::unfold(positions, window, ops::scalar(-1, DType::i64)), x.rank());
-  const auto is_maximum = [](Expr value, Expr place, Expr top) {
-    return (place >= 0.0) & ((value == top) | is_nan(value));
-  };
-  const Tensor hits = ops::map(is_maximum, values, places, ops::flatten(maxima, x.rank()));
-  return ops::reshape(ops::gather_elements(places, ops::arg_best(hits, {1}, true, true), 1),
-                      maxima.shape());
-}
-
 void max_pool(Builder& n) {
   n.compute({n.dtype(), DType::i64}, [attributes = WindowAttributes(n),
                                       column_major = n.flag("storage_order")](const Call& in) {
     const Window window = attributes.pooling(in[0]);
     const Tensor maxima = ops::pool(Op::maximum, in[0], window);
-    if (in.outputs().size() > 1)
-      in.set_output(1, positions_of_maxima(in[0], maxima, window, column_major));
+    if (in.outputs().size() > 1) {
+      Dims order = Dims::range(0, in[0].rank());
+      if (column_major) std::reverse(order.begin() + 2, order.end());
+      in.set_output(
+          1, ops::positions_of_maxima(in[0], maxima, window, dense_strides(in[0].shape(), order)));
+    }
     return maxima;
   });
 }
@@ -188,8 +172,9 @@ void average_pool(Builder& n) {
 template <class Sum>
 void lp(Builder& n, Sum sum_of) {
   n.compute([sum_of, p = static_cast<double>(n.integer("p"))](const Call& in) {
-    const Tensor sums = sum_of(ops::map([&](Expr x) { return pow(abs(widen(x)), p); }, in[0]));
-    return ops::map([&](Expr sum) { return cast(pow(sum, 1 / p), in[0].dtype()); }, sums);
+    const auto power = [&](Expr x) { return p == 1 ? abs(widen(x)) : pow(abs(widen(x)), p); };
+    const auto root = [&](Expr sum) { return cast(p == 1 ? sum : pow(sum, 1 / p), in[0].dtype()); };
+    return ops::map(root, sum_of(ops::map(power, in[0])));
   });
 }
 
