@@ -11,7 +11,6 @@ namespace {
 /// Operators that are rare enough to run from their function bodies.
 Operators composite_operators() {
   static constexpr Operator rows[] = {
-      {"AffineGrid", 20, nullptr},
       {"BlackmanWindow", 17, nullptr},
       {"CenterCropPad", 18, nullptr},
       {"HammingWindow", 17, nullptr},

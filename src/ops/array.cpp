@@ -47,7 +47,7 @@ Tensor evaluate(const Program& program, std::array<const Tensor*, 3> inputs, con
 }
 
 Tensor converted_on_host(const Tensor& number, DType dtype) {
-  const ContextScope on_the_cpu({});
+  const ContextScope scope(on_cpu());
   return ops::convert(number, dtype);
 }
 
@@ -337,7 +337,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& out) {
       "matmul", a, out,
       [&] {
         require_one_type(a, b);
-        return ops::matmul(a, b, a.dtype());
+        return ops::contiguous(ops::matmul(a, b, a.dtype()));
       },
       &b);
 }
@@ -352,7 +352,9 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
         require(x.rank() == 4 && weight.rank() == 4, "needs four axes in {} and in {}", x, weight);
         const ops::Window window{weight.shape().from(2), options.stride, options.dilation,
                                  options.padding, options.padding};
-        return ops::conv(x, weight, bias, window, options.groups);
+        const Tensor y = ops::conv(x, weight, bias, window, options.groups);
+        if (primitive::is_pointwise(window)) return y;
+        return ops::contiguous(y.move_axis(1, -1)).move_axis(-1, 1);
       },
       &weight, &bias);
 }

@@ -41,7 +41,8 @@ bool suits_planes(const Tensor& filter, std::int64_t groups) {
   if (2 * filter.rank() - 1 > max_rank) return false;  // The windows would have too many axes.
   // A depthwise convolution has a kernel of its own, with groups side by side.
   if (outputs == 1 && filter.shape(1) == 1) return groups < few;
-  return outputs <= few || terms < 2 * few;
+  // Gathering the windows of a few channels for the Conv primitive takes many small copies.
+  return outputs <= (filter.shape(1) < few ? 3 * few : few) || terms < 2 * few;
 }
 
 void conv_planes(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,

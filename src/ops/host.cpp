@@ -11,7 +11,7 @@ namespace anybf16::ops {
 namespace {
 
 Tensor on_host(const Tensor& x, DType dtype) {
-  const ContextScope on_the_cpu({});
+  const ContextScope scope(on_cpu());
   return contiguous(convert(to_host(x), dtype));
 }
 

@@ -108,4 +108,20 @@ Tensor scatter_nd(Tensor x, const Tensor& indices, const Tensor& updates,
                [&](const Tensor& table) { return nd_places(table, indices, 0); });
 }
 
+Tensor scatter_ranges(Tensor x, const Tensor& starts, const Tensor& updates, std::int64_t axis) {
+  const int a = x.resolve(axis);
+  require(updates.rank() == x.rank() && updates.shape(a) <= x.shape(a), "updates {} do not fit {}",
+          updates, x);
+  const Tensor indices =
+      reshape(as_indices(starts), Dims{starts.size()} + Dims::filled(x.rank() - 1, 1));
+  return write(std::move(x), updates, {}, [&](const Tensor& table) {
+    const Tensor first = table.slice(a, 0, updates.shape(a));
+    return Places{first,
+                  indices.broadcast_to(first.shape()),
+                  0,
+                  {table.shape(a) - updates.shape(a) + 1},
+                  {table.stride(a)}};
+  });
+}
+
 }  // namespace anybf16::ops

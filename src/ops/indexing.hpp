@@ -20,4 +20,7 @@ Tensor scatter_elements(Tensor x, const Tensor& indices, const Tensor& updates, 
 Tensor scatter_nd(Tensor x, const Tensor& indices, const Tensor& updates,
                   std::optional<Op> combine = {});
 
+/// Writes each item of `updates`, along axis 0, from its own start along `axis` of `x`.
+Tensor scatter_ranges(Tensor x, const Tensor& starts, const Tensor& updates, std::int64_t axis);
+
 }  // namespace anybf16::ops

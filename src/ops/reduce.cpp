@@ -67,6 +67,12 @@ bool are_apart(const Tensor& x, const Dims& axes) {
   return stretches > 1;
 }
 
+void convert_into(const Tensor& x, const Tensor& out) {
+  if (x.dtype() == out.dtype()) return copy_into(x, out);
+  evaluate_into(make_program([&](Expr e) { return cast(e, out.dtype()); }, x.dtype()),
+                std::array{&x}, out);
+}
+
 Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_first) {
   Dims shape = rows.shape();
   shape.back() = k;
@@ -104,18 +110,20 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {
   return map([&](Expr sum) { return sum / static_cast<double>(count); }, sums);
 }
 
-Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive) {
+Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive, bool reverse) {
   const int a = x.resolve(axis);
   Tensor values = allocate(accumulator_type(x.dtype()), x.shape());
+  if (x.size() == 0) return values;
+  // Only the CPU's kernels run backwards.
+  if (reverse && !values.is_on_host()) return scan(op, x.flip(a), a, exclusive).flip(a);
   // An exclusive scan has the identity for its first term, and leaves out the last.
-  const std::int64_t shift = exclusive && x.shape(a) > 0 ? 1 : 0;
-  if (shift > 0) copy_into(widen(identity(op, x.dtype())), values.slice(a, 0, 1));
-  const Tensor terms = x.slice(a, 0, x.shape(a) - shift);
-  evaluate_into(make_program([](Expr e) { return anybf16::widen(e); }, x.dtype()),
-                std::array{&terms}, values.slice(a, shift, terms.shape(a)));
-  const Dims shape{element_count(x.shape().first(a)), x.shape(a),
-                   element_count(x.shape().from(a + 1))};
-  if (x.size() > 0) launch(primitive::Scan{op, reshape(values, shape)});
+  const std::int64_t shift = exclusive ? 1 : 0;
+  const std::int64_t count = x.shape(a) - shift;
+  if (exclusive) copy_into(widen(identity(op, x.dtype())), values.at(a, reverse ? -1 : 0));
+  convert_into(x.slice(a, reverse ? shift : 0, count), values.slice(a, reverse ? 0 : shift, count));
+  const Tensor lines = reshape(values, {element_count(x.shape().first(a)), x.shape(a),
+                                        element_count(x.shape().from(a + 1))});
+  launch(primitive::Scan{op, reverse ? lines.flip(1) : lines});
   return values;
 }
 

@@ -15,7 +15,8 @@ Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes);
 Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes);
 
 /// Running sums or products. An exclusive one leaves out each element itself.
-Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive = false);
+Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive = false,
+            bool reverse = false);
 
 /// The position of the first largest or smallest element, or of the first NaN.
 Tensor arg_best(const Tensor& x, const Dims& axes, bool keep_axes, bool largest);

@@ -136,6 +136,24 @@ Tensor pack_filter(const Tensor& filter, std::int64_t groups) {
 
 Tensor pool(Op op, const Tensor& x, const Window& window) {
   const Dims spatial = positions(window, x);
+  // A maximum can be taken one axis at a time, with all later axes for its channels.
+  constexpr std::int64_t few_channels = 16;
+  if (op == Op::maximum && spatial.size() > 1 && x.shape(1) < few_channels && x.size() > 0) {
+    Tensor y = x;
+    for (int axis = 0; axis < spatial.size(); ++axis) {
+      Dims shape = y.shape();
+      const Tensor lines = reshape(y, {element_count(shape.first(2 + axis)), shape[2 + axis],
+                                       element_count(shape.from(3 + axis))});
+      const Window along{{window.size[axis]},
+                         {window.strides[axis]},
+                         {window.dilations[axis]},
+                         {window.pads_before[axis]},
+                         {window.pads_after[axis]}};
+      shape[2 + axis] = spatial[axis];
+      y = reshape(pool(op, lines.move_axis(2, 1), along).move_axis(1, 2), shape);
+    }
+    return y;
+  }
   const Tensor in = channels_last(to_arithmetic(x));
   const Tensor out = allocate(op == Op::add ? accumulator_type(x.dtype()) : in.dtype(),
                               Dims{x.shape(0)} + spatial + Dims{x.shape(1)});

@@ -1,5 +1,5 @@
 // Operations that slide a window over [batch, channels, spatial...] tensors. Their results have
-// the channels last in memory, but those of pointwise or narrow convolutions may be row-major.
+// the channels last in memory, but with a pointwise filter or few channels they may be row-major.
 #pragma once
 
 #include <cstdint>

@@ -46,7 +46,8 @@ void copy_rows(D d, Plane from, Plane to, std::int64_t rows, std::int64_t column
     write_rows([d](const T* row) HWY_ATTR {
       return [repeated = hn::Set(d, *row)](std::int64_t) HWY_ATTR { return repeated; };
     });
-  } else if (columns * sizeof(T) <= 1024) {  // Here a call would take longer than the copy.
+  } else if (columns * std::int64_t{sizeof(T)} <=
+             1024) {  // Here a call would take longer than the copy.
     write_rows([d](const T* row) HWY_ATTR {
       return [d, row](std::int64_t i) HWY_ATTR { return hn::LoadU(d, row + i); };
     });

@@ -96,22 +96,42 @@ struct Odd {
   }
 };
 
+/// Calls `body(i, available)` for each `step` elements. A quick body is compiled twice, so that the
+/// loop over whole steps has no test for the end.
+template <bool quick, std::int64_t step, class Body>
+HWY_INLINE void for_each_step(std::int64_t count, const Body& body) {
+  std::int64_t i = 0;
+  if constexpr (quick && HWY_TARGET != HWY_EMU128) {
+    HWY_UNROLL(2)
+    for (; i + step <= count; i += step) body(i, step);
+  }
+  HWY_UNROLL(1)
+  for (; i < count; i += step) body(i, count - i);
+}
+
 /// out[i] = f(i, in[i]...), a vector at a time.
-template <class Out, class... In, class F, std::size_t... k>
+template <bool quick, class Out, class... In, class F, std::size_t... k>
 HWY_INLINE void map_indexed(const ElementCall& call, const F& f, std::index_sequence<k...>) {
   const ElementCall c = call;  // A copy that the stores cannot alias.
   auto* out = static_cast<typename Out::Stored*>(c.out);
-  for (std::int64_t i = 0; i < c.count; i += width) {
-    const std::int64_t left = c.count - i;
-    Out::write(f(i, In::read(static_cast<const typename In::Stored*>(c.in[k]) + i, left)...),
-               out + i, left);
-  }
+  for_each_step<quick, width>(
+      c.count, [&](std::int64_t i, std::int64_t left) HWY_ATTR __attribute__((always_inline)) {
+        Out::write(f(i, In::read(static_cast<const typename In::Stored*>(c.in[k]) + i, left)...),
+                   out + i, left);
+      });
 }
 
 template <auto function, class Out, class... In>
 void map(const ElementCall& call) {
   const auto f = [](std::int64_t, auto... x) HWY_ATTR { return function(x...); };
-  map_indexed<Out, In...>(call, f, std::index_sequence_for<In...>());
+  map_indexed<true, Out, In...>(call, f, std::index_sequence_for<In...>());
+}
+
+/// For a function of bf16 that only fills its table, and need not be quick.
+template <auto function>
+void map_for_table(const ElementCall& call) {
+  const auto f = [](std::int64_t, f32 x) HWY_ATTR { return function(x); };
+  map_indexed<false, Bf16, Bf16>(call, f, std::index_sequence<0>());
 }
 
 /// A function from bf16 to bf16. A word holds two elements, and a shift or a mask makes either of
@@ -120,14 +140,14 @@ template <auto function, std::size_t... k>
 void map_pairs(const ElementCall& call) {
   const hn::ScalableTag<Bf16Bits> d;
   const ElementCall c = call;
-  for (std::int64_t i = 0; i < c.count; i += 2 * width) {
-    const std::int64_t left = c.count - i;
-    const u32 pairs[] = {
-        hn::BitCast(du, load(d, static_cast<const Bf16Bits*>(c.in[k]) + i, left))...};
-    const u32 low = lanes::as_u32(function(lanes::as_f32(pairs[k] << 16)...));
-    const u32 high = lanes::as_u32(function(lanes::as_f32(pairs[k] & 0xffff0000u)...));
-    store(hn::BitCast(d, (high | (low >> 16)).raw), d, static_cast<Bf16Bits*>(c.out) + i, left);
-  }
+  for_each_step<true, 2 * width>(
+      c.count, [&](std::int64_t i, std::int64_t left) HWY_ATTR __attribute__((always_inline)) {
+        const u32 pairs[] = {
+            hn::BitCast(du, load(d, static_cast<const Bf16Bits*>(c.in[k]) + i, left))...};
+        const u32 low = lanes::as_u32(function(lanes::as_f32(pairs[k] << 16)...));
+        const u32 high = lanes::as_u32(function(lanes::as_f32(pairs[k] & 0xffff0000u)...));
+        store(hn::BitCast(d, (high | (low >> 16)).raw), d, static_cast<Bf16Bits*>(c.out) + i, left);
+      });
 }
 
 /// `round(x, mode, random bits)` on f32.
@@ -148,7 +168,7 @@ void map_rounding(const ElementCall& call) {
     }
     return round(x, static_cast<int>(mode), random);
   };
-  map_indexed<Out, F32>(call, f, std::index_sequence<0>());
+  map_indexed<false, Out, F32>(call, f, std::index_sequence<0>());
 }
 
 template <class T>
@@ -156,20 +176,20 @@ void choose(const ElementCall& call) {
   const hn::ScalableTag<T> d;
   const hn::Rebind<std::uint8_t, decltype(d)> bytes;
   const ElementCall c = call;
-  for (std::int64_t i = 0; i < c.count; i += lanes_of<decltype(d)>) {
-    const std::int64_t left = c.count - i;
-    const auto flags = load(bytes, static_cast<const std::uint8_t*>(c.in[0]) + i, left);
-    const auto yes = load(d, static_cast<const T*>(c.in[1]) + i, left);
-    const auto no = load(d, static_cast<const T*>(c.in[2]) + i, left);
-    hn::Vec<decltype(d)> wide_flags;
-    if constexpr (sizeof(T) == 1) {
-      wide_flags = flags;
-    } else {
-      wide_flags = hn::PromoteTo(d, flags);
-    }
-    store(hn::IfThenElse(hn::Eq(wide_flags, hn::Zero(d)), no, yes), d, static_cast<T*>(c.out) + i,
-          left);
-  }
+  for_each_step<true, lanes_of<decltype(d)>>(
+      c.count, [&](std::int64_t i, std::int64_t left) HWY_ATTR __attribute__((always_inline)) {
+        const auto flags = load(bytes, static_cast<const std::uint8_t*>(c.in[0]) + i, left);
+        const auto yes = load(d, static_cast<const T*>(c.in[1]) + i, left);
+        const auto no = load(d, static_cast<const T*>(c.in[2]) + i, left);
+        hn::Vec<decltype(d)> wide_flags;
+        if constexpr (sizeof(T) == 1) {
+          wide_flags = flags;
+        } else {
+          wide_flags = hn::PromoteTo(d, flags);
+        }
+        store(hn::IfThenElse(hn::Eq(wide_flags, hn::Zero(d)), no, yes), d,
+              static_cast<T*>(c.out) + i, left);
+      });
 }
 
 void round_to_bf16(const ElementCall& call) {
@@ -177,6 +197,21 @@ void round_to_bf16(const ElementCall& call) {
                 [in = static_cast<const float*>(call.in[0])](std::int64_t i, std::int64_t available)
                     HWY_ATTR { return load(df, in + i, available); });
 }
+
+#if HWY_TARGET == HWY_EMU128
+HWY_INLINE u32 to_f16(f32 x) { return lanes::f32_to_f16(x); }
+HWY_INLINE f32 from_f16(u32 bits) { return lanes::f16_to_f32(bits); }
+#else
+// The instructions give the lane code's bits, but for those of a NaN.
+constexpr hn::Rebind<hwy::float16_t, decltype(df)> df16;
+HWY_INLINE u32 to_f16(f32 x) {
+  return hn::PromoteTo(du, hn::BitCast(Halves::d, hn::DemoteTo(df16, lanes::canonical(x).raw)));
+}
+HWY_INLINE f32 from_f16(u32 bits) {
+  const f32 x = hn::PromoteTo(df, hn::BitCast(df16, hn::TruncateTo(Halves::d, bits.raw)));
+  return lanes::any_lane(lanes::is_nan(x)) ? lanes::f16_to_f32(bits) : x;
+}
+#endif
 
 HWY_INLINE f32 same(f32 x) { return x; }
 /// Half the steps of the lane code's, which must also serve devices that flush subnormals.
@@ -197,8 +232,7 @@ ElementKernel find_cast(DType from, DType to, Rounding rounding) {
     return nearest ? round_to_bf16 : map_rounding<lanes::round_bf16_as, Bf16>;
   }
   if (from == DType::f32 && to == DType::f16) {
-    return nearest ? map<lanes::f32_to_f16, Halves, F32>
-                   : map_rounding<lanes::f32_to_f16_as, Halves>;
+    return nearest ? map<to_f16, Halves, F32> : map_rounding<lanes::f32_to_f16_as, Halves>;
   }
   if (to == DType::bf16) {
     if (from == DType::i8) return map<same, Bf16, Integers<std::int8_t>>;
@@ -207,7 +241,7 @@ ElementKernel find_cast(DType from, DType to, Rounding rounding) {
   }
   if (to != DType::f32) return nullptr;
   if (from == DType::bf16) return map<same, F32, Bf16>;
-  if (from == DType::f16) return map<lanes::f16_to_f32, F32, Halves>;
+  if (from == DType::f16) return map<from_f16, F32, Halves>;
   if (from == DType::f32) return map<lanes::canonical, F32, F32>;
   if (rounding != Rounding::odd) return nullptr;
   if (from == DType::f64) return map<same, F32, Odd<lanes::odd_from_f64>>;
@@ -216,7 +250,6 @@ ElementKernel find_cast(DType from, DType to, Rounding rounding) {
 }
 
 ElementKernel find_arithmetic(Op op, bool bf16) {
-  // The other rounded functions of bf16 only fill their tables, and need not be quick.
   if (bf16 && op == Op::reciprocal) return map_pairs<lanes::reciprocal_bf16, 0>;
   if (bf16 && op == Op::sqrt) return map_pairs<lanes::sqrt_bf16, 0>;
   if (!bf16 && op == Op::reciprocal) return map<lanes::reciprocal_f32, F32, F32>;
@@ -227,7 +260,7 @@ ElementKernel find_arithmetic(Op op, bool bf16) {
     return bf16 ? map_pairs<extreme<Op::maximum>, 0, 1> : map<extreme<Op::maximum>, F32, F32, F32>;
   switch (op) {
 #define ANYBF16_UNARY(name) \
-  case Op::name: return bf16 ? map<lanes::name##_bf16, Bf16, Bf16> : nullptr;
+  case Op::name: return bf16 ? map_for_table<lanes::name##_bf16> : nullptr;
     ANYBF16_ROUNDED_UNARY_FUNCTIONS(ANYBF16_UNARY)
 #undef ANYBF16_UNARY
 #define ANYBF16_EXACT(name) \

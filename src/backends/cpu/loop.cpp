@@ -39,7 +39,9 @@ void Loop::face_transposed_operand(Operands operands) {
 
 /// A tile of two short axes would take longer to start than to do, so a longer one gives the rows.
 void Loop::avoid_small_tiles() {
-  constexpr std::int64_t least_tile = 192;
+  // Transposing in squares is worth more starts.
+  const std::int64_t least_tile =
+      transposed_ && std::min(extents[0], extents[row_axis_]) >= 4 ? 64 : 192;
   for (int axis = 1; axis < rank && extents[0] * extents[row_axis_] < least_tile; ++axis) {
     if (extents[axis] > 2 * extents[row_axis_]) row_axis_ = axis;
   }
@@ -53,7 +55,9 @@ void Loop::set_tile_size(std::int64_t tile_size) {
   std::copy_n(extents, rank, tiles_along_);
   tile_extents_[0] = std::clamp<std::int64_t>(tile_size / least_rows, 1, extents[0]);
   // The next tiles take what lies between these rows, which must stay in cache until then.
-  constexpr std::int64_t most_rows_apart = 256;
+  constexpr std::int64_t cached_bytes = 12 << 10;
+  const std::int64_t most_rows_apart =
+      std::clamp<std::int64_t>(cached_bytes / (std::abs(strides[row_axis_][0]) + 1), 64, 256);
   tile_extents_[row_axis_] = std::clamp<std::int64_t>(
       tile_size / tile_extents_[0], 1, row_axis_ > 1 ? std::min(rows, most_rows_apart) : rows);
   for (const int axis : {0, row_axis_})

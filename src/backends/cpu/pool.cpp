@@ -1,6 +1,7 @@
 // Pooling. Neighbouring pixels that have the same taps in the padding form a run, and each tap of a
 // run is one row of elements, however few the channels.
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "backends/cpu/copy.hpp"
@@ -104,7 +105,7 @@ void find_maxima_of(const primitive::FindMaxima& work) {
     for (int i = 0; i < taps.count; ++i) {
       load_accumulators(taps.rows[i], dtype, values, length);
       for (std::int64_t j = 0, number = taps.numbers[i]; j < length; ++j) {
-        const bool is_nan = values[j] != values[j];  // NOLINT(misc-redundant-expression)
+        const bool is_nan = std::is_floating_point_v<T> && std::isnan(values[j]);
         found[j] = (found[j] < 0) & ((values[j] == maxima[j]) | is_nan)
                        ? static_cast<std::int32_t>(number)
                        : found[j];

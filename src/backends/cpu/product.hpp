@@ -90,7 +90,9 @@ void add_product_kernels(Backend& backend) {
   backend.add<Primitive>({"product.streamed", "too few rows to pay for packing the right operand",
                           streamed, 2, [](const Primitive& work) {
                             const Tensor& right = As::right(work);
-                            const std::int64_t most_rows = right.size() > (32 << 10) ? 3 : 1;
+                            const std::int64_t most_rows = right.size() <= (32 << 10)    ? 1
+                                                           : right.dtype() == DType::f32 ? 4
+                                                                                         : 3;
                             return As::rows(work) <= most_rows &&
                                    PackedWeights::of(right) == nullptr && right.stride(-1) == 1 &&
                                    right.dtype() != DType::f16;

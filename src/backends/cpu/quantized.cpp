@@ -24,7 +24,7 @@ using primitive::QuantizedMatmul;
 constexpr hn::ScalableTag<float> df;
 constexpr hn::ScalableTag<std::int32_t> di;
 constexpr int width = hn::MaxLanes(df);
-constexpr int vectors = 4;
+constexpr int tile_vectors = 4;
 constexpr int max_rows = HWY_TARGET == HWY_EMU128 ? 1 : HWY_REGISTERS / 8;
 constexpr std::int64_t strip = primitive::Quantization::strip_columns;
 
@@ -42,7 +42,7 @@ struct Tile {
   std::int64_t scale_size;
 };
 
-template <int bits, int rows>
+template <int bits, int rows, int vectors>
 void multiply_columns(const Tile& t, std::int64_t column) {
   constexpr int per_word = 32 / bits;
   const float* a = t.a;
@@ -83,12 +83,18 @@ void multiply_columns(const Tile& t, std::int64_t column) {
   }
 }
 
+/// Of the strip's first `columns`. A last few go a vector at a time.
 template <int rows>
-void multiply_tile(const Tile& tile, int bits) {
+void multiply_tile(const Tile& tile, int bits, std::int64_t columns) {
   std::fill_n(tile.sums, rows * strip, 0.0f);
-  for (std::int64_t column = 0; column < strip; column += vectors * width) {
-    bits == 4 ? multiply_columns<4, rows>(tile, column) : multiply_columns<8, rows>(tile, column);
+  std::int64_t column = 0;
+  for (; column + 2 * width < columns; column += tile_vectors * width) {
+    bits == 4 ? multiply_columns<4, rows, tile_vectors>(tile, column)
+              : multiply_columns<8, rows, tile_vectors>(tile, column);
   }
+  for (; column < columns; column += width)
+    bits == 4 ? multiply_columns<4, rows, 1>(tile, column)
+              : multiply_columns<8, rows, 1>(tile, column);
 }
 
 void load_zeros(const QuantizedMatmul& work, std::int64_t index, std::int64_t blocks,
@@ -133,15 +139,15 @@ void multiply_strip(const QuantizedMatmul& work, std::int64_t index) {
 
   const Tensor& out = work.out;
   const std::int64_t column = index * strip;
+  const std::int64_t columns = std::min(strip, out.shape(1) - column);
   for (std::int64_t row = 0; row < out.shape(0);) {
     const int rows = out.shape(0) - row >= max_rows ? max_rows : 1;
     const auto multiply = std::array{multiply_tile<1>, multiply_tile<max_rows>}[rows > 1];
-    multiply(tile, work.how.bits);
+    multiply(tile, work.how.bits, columns);
     for (int r = 0; r < rows; ++r, ++row, tile.a += tile.a_stride) {
-      store_accumulators(tile.sums + r * strip,
-                         work.bias ? work.bias.data<float>() + column : nullptr,
-                         out.data() + (row * out.shape(1) + column) * size_of(out.dtype()),
-                         out.dtype(), std::min(strip, out.shape(1) - column));
+      store_accumulators(
+          tile.sums + r * strip, work.bias ? work.bias.data<float>() + column : nullptr,
+          out.data() + (row * out.shape(1) + column) * size_of(out.dtype()), out.dtype(), columns);
     }
   }
 }

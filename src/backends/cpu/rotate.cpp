@@ -22,14 +22,6 @@ using primitive::Rotate;
 
 constexpr hn::ScalableTag<float> df;
 
-/// `result(i, available)` is the vector of f32 from element i on.
-template <class F>
-HWY_INLINE void store_rounded(float* to, std::int64_t length, const F& result) {
-  for (std::int64_t i = 0; i < length; i += lanes_of<decltype(df)>)
-    store(lanes::canonical(result(i, length - i)).raw, df, to + i, length - i);
-}
-using HWY_NAMESPACE::store_rounded;
-
 /// One head of one token.
 template <class Stored>
 struct Head {

@@ -28,6 +28,17 @@ HWY_INLINE void store_rounded(Bf16Bits* to, std::int64_t length, const F& result
   store(hn::ConcatOdd(d, high, rounded(i, length - i)), d, to + i, length - i);
 }
 
+/// The same for f32, where only a NaN changes.
+template <class F>
+HWY_INLINE void store_rounded(float* to, std::int64_t length, const F& result) {
+  const hn::ScalableTag<float> d;
+  constexpr std::int64_t width = lanes_of<decltype(d)>;
+  std::int64_t i = 0;
+  for (; i + width <= length; i += width)
+    hn::StoreU(lanes::canonical(result(i, width)).raw, d, to + i);
+  if (i < length) store(lanes::canonical(result(i, length - i)).raw, d, to + i, length - i);
+}
+
 }  // namespace anybf16::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -16,27 +16,35 @@ using primitive::Scan;
 
 constexpr std::int64_t least_columns = 24;
 
-/// Each term waits for the one before, so several rows go side by side.
+/// Each term waits for the one before, so several rows go side by side. `step` is 1 or -1.
 template <int rows, class T, class Combine>
-void scan_together(T* x, std::int64_t length, Combine combine) {
+void scan_together(T* x, std::int64_t length, std::int64_t step, Combine combine) {
   T totals[rows];
   for (int r = 0; r < rows; ++r) totals[r] = x[r * length];
   for (std::int64_t i = 1; i < length; ++i) {
-    for (int r = 0; r < rows; ++r)
-      x[r * length + i] = totals[r] = combine(totals[r], x[r * length + i]);
+    x += step;
+    for (int r = 0; r < rows; ++r) x[r * length] = totals[r] = combine(totals[r], x[r * length]);
   }
+}
+
+/// Makes the NaNs canonical among `count` elements.
+template <class T>
+void settle(T* x, std::int64_t count, DType dtype) {
+  if (std::is_floating_point_v<T>) store_accumulators(x, nullptr, x, dtype, count);
 }
 
 template <class T, class Combine>
 void scan_rows_of(const Tensor& values, Combine combine) {
   constexpr int together = 4;
   const std::int64_t length = values.shape(1);
+  const std::int64_t step = values.stride(1);
   parallel_for(values.shape(0), values.size() * 2.0, [&](std::int64_t row, std::int64_t end) {
     while (row < end) {
       T* x = values.data<T>() + row * length;
       const int rows = row + together <= end ? together : 1;
-      rows > 1 ? scan_together<together>(x, length, combine) : scan_together<1>(x, length, combine);
-      store_accumulators(x, nullptr, x, values.dtype(), rows * length);
+      rows > 1 ? scan_together<together>(x, length, step, combine)
+               : scan_together<1>(x, length, step, combine);
+      settle(step < 0 ? x - (length - 1) : x, rows * length, values.dtype());
       row += rows;
     }
   });
@@ -45,17 +53,23 @@ void scan_rows_of(const Tensor& values, Combine combine) {
 /// For lines too short to pay for a call each.
 template <class T, class Combine>
 void scan_narrow_of(const Tensor& values, Combine combine) {
+  const std::int64_t length = values.shape(1);
   const std::int64_t inner = values.shape(2);
-  const std::int64_t block = values.shape(1) * inner;
-  parallel_for(
-      values.shape(0), static_cast<double>(values.size()), [&](std::int64_t i, std::int64_t end) {
-        for (; i < end; ++i) {
-          T* x = values.data<T>() + i * block;
-          for (std::int64_t j = inner; j < block; ++j) x[j] = combine(x[j - inner], x[j]);
-          if (std::is_floating_point_v<T>)
-            store_accumulators(x + inner, nullptr, x + inner, values.dtype(), block - inner);
-        }
-      });
+  const std::int64_t step = values.stride(1);
+  parallel_for(values.shape(0), static_cast<double>(values.size()),
+               [&](std::int64_t i, std::int64_t end) {
+                 for (; i < end && length > 1; ++i) {
+                   T* const first = values.data<T>() + i * length * inner;
+                   T* line = first;
+                   for (std::int64_t n = 1; n < length; ++n, line += step) {
+                     const T* __restrict earlier = line;
+                     T* __restrict later = line + step;
+                     for (std::int64_t j = 0; j < inner; ++j)
+                       later[j] = combine(earlier[j], later[j]);
+                   }
+                   settle(std::min(first + step, line), (length - 1) * inner, values.dtype());
+                 }
+               });
 }
 
 void scan_rows(const Scan& work) {
@@ -76,14 +90,15 @@ void scan_columns(const Scan& work) {
   const int size = size_of(values.dtype());
   const std::int64_t length = values.shape(1);
   const std::int64_t inner = values.shape(2);
+  const std::int64_t step = values.stride(1) * size;
   constexpr std::int64_t chunk = 1024;
   const std::int64_t chunks = ceil_div(inner, chunk);
   const auto body = [&](std::int64_t task, std::int64_t end) {
     for (; task < end; ++task) {
       const std::int64_t first = task % chunks * chunk;
       std::byte* row = values.data() + (task / chunks * length * inner + first) * size;
-      for (std::int64_t i = 1; i < length; ++i, row += inner * size) {
-        std::byte* next = row + inner * size;
+      for (std::int64_t i = 1; i < length; ++i, row += step) {
+        std::byte* next = row + step;
         combine({.in = {row, next}, .out = next, .count = std::min(chunk, inner - first)});
       }
     }

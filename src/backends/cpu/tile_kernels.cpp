@@ -149,9 +149,10 @@ int pack_left_pairs(const std::byte* const* rows, int count, std::int64_t k, Wor
   return least.get();
 }
 
+template <class Stored>
 void pack_left_widened(const std::byte* const* rows, int count, std::int64_t k, Word* to) {
   for (int r = 0; r < count; ++r) {
-    const auto* row = reinterpret_cast<const Bf16Bits*>(rows[r]);
+    const auto* row = reinterpret_cast<const Stored*>(rows[r]);
     for (std::int64_t first = 0; first < k; first += contraction_block) {
       const std::int64_t terms = std::min(contraction_block, k - first);
       auto* out =
@@ -323,16 +324,17 @@ void finish(const TileResult& shared) {
   for (int r = 0; r < tile.rows; ++r) {
     float* sums = tile.sums + r * tile.sums_stride;
     std::byte* out = tile.out + r * tile.out_stride * size_of(tile.dtype);
-    if (tile.dtype != DType::bf16) {
+    const auto result = [&](std::int64_t j, std::int64_t available) HWY_ATTR {
+      const Floats sum = hn::Load(df, sums + j);
+      return tile.bias != nullptr ? hn::Add(sum, load(df, tile.bias + j, available)) : sum;
+    };
+    if (tile.dtype == DType::bf16) {
+      store_rounded(reinterpret_cast<Bf16Bits*>(out), tile.columns, result);
+    } else if (tile.dtype == DType::f32) {
+      store_rounded(reinterpret_cast<float*>(out), tile.columns, result);
+    } else {
       store_accumulators(sums, tile.bias, out, tile.dtype, tile.columns);
-      continue;
     }
-    store_rounded(reinterpret_cast<Bf16Bits*>(out), tile.columns,
-                  [&](std::int64_t j, std::int64_t available) HWY_ATTR {
-                    const Floats sum = hn::Load(df, sums + j);
-                    return tile.bias != nullptr ? hn::Add(sum, load(df, tile.bias + j, available))
-                                                : sum;
-                  });
   }
 }
 
@@ -346,7 +348,8 @@ TileKernels make_tile_kernels() {
                       pack_floats,
                       pack_right<Bf16Bits>,
                       pack_left_pairs,
-                      pack_left_widened,
+                      pack_left_widened<Bf16Bits>,
+                      pack_left_widened<float>,
                       convert_runs<true>,
                       convert_runs<false>,
                       multiply<Form::floats>,
@@ -386,7 +389,8 @@ TileMultiply pack_left(const std::byte* const* rows, int count, std::int64_t ter
     return kernels.dot_pairs;
   }
   if (dtype == DType::bf16) kernels.pack_left_widened(rows, count, terms, to);
-  for (std::int64_t first = 0; first < terms && dtype != DType::bf16; first += contraction_block) {
+  if (dtype == DType::f32) kernels.pack_left_floats(rows, count, terms, to);
+  for (std::int64_t first = 0; first < terms && dtype == DType::f16; first += contraction_block) {
     const std::int64_t length = std::min(contraction_block, terms - first);
     for (int r = 0; r < count; ++r) {
       load_accumulators(rows[r] + first * size_of(dtype), dtype, to + r * row_words, length);

@@ -124,6 +124,8 @@ struct TileKernels {
                          std::uint32_t* to);
   void (*pack_left_widened)(const std::byte* const* rows, int count, std::int64_t k,
                             std::uint32_t* to);
+  void (*pack_left_floats)(const std::byte* const* rows, int count, std::int64_t k,
+                           std::uint32_t* to);
   /// Each run of bf16 goes `stride` bytes after the one before: as pairs, or as f32.
   int (*swap_pairs)(const Runs& from, std::byte* to, std::int64_t stride);
   int (*widen)(const Runs& from, std::byte* to, std::int64_t stride);

@@ -18,6 +18,11 @@ namespace {
 using primitive::TopK;
 
 template <class T>
+bool is_nan(T x) {
+  return std::is_floating_point_v<T> && std::isnan(x);
+}
+
+template <class T>
 bool is_better(const TopK& work, T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
     if (std::isnan(a) || std::isnan(b)) {
@@ -87,8 +92,8 @@ void search_rows(const TopK& work) {
     T values[piece];
     const std::int64_t count = std::min(piece, length - start);
     load_accumulators(row + start * size_of(dtype), dtype, values, count);
-    // A NaN is unequal to itself, and the piece has one only if it is the best.
-    const auto is_best = [&](T x) { return x == best || x != x; };  // NOLINT(misc-redundant-*)
+    // The piece has a NaN only if that is the best.
+    const auto is_best = [&](T x) { return x == best || is_nan(x); };
     *position = start + (std::find_if(values, values + count, is_best) - values);
   });
 }
@@ -114,16 +119,14 @@ void search_short_rows(const TopK& work) {
                    std::int32_t positions[together] = {};
                    for (std::int32_t i = 1; i < length; ++i) {
                      const T* column = columns + i * together;
-                     // A NaN beats all but an earlier NaN, and is unequal to itself.
-                     // NOLINTBEGIN(misc-redundant-expression)
+                     // A NaN beats all but an earlier NaN.
                      const auto compare = [&](auto no_better) {
                        for (std::int64_t r = 0; r < rows; ++r) {
-                         const bool stays = no_better(column[r], best[r]) | (best[r] != best[r]);
+                         const bool stays = no_better(column[r], best[r]) | is_nan(best[r]);
                          positions[r] = stays ? positions[r] : i;
                          best[r] = stays ? best[r] : column[r];
                        }
                      };
-                     // NOLINTEND(misc-redundant-expression)
                      work.largest ? compare(std::less_equal<T>())
                                   : compare(std::greater_equal<T>());
                    }

@@ -6,6 +6,7 @@
 #include "onnx/operators.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
+#include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
 #include "ops/reduce.hpp"
@@ -91,9 +92,9 @@ void softmax(Builder& n) {
 void hardmax(Builder& n) {
   along_axis(n, [](const Tensor& x, std::int64_t axis) {
     if (x.size() == 0) return x;
-    const Tensor best = ops::arg_best(x.move_axis(axis, -1), {-1}, true, true);
-    const auto one_hot = [&](Expr a, Expr b) { return cast(a == b, x.dtype()); };
-    return ops::map(one_hot, best, ops::arange(x.shape(axis))).move_axis(-1, axis);
+    const Tensor best = ops::arg_best(x, {axis}, true, true);
+    return ops::scatter_elements(ops::full(x.shape(), 0, x.dtype()), best,
+                                 ops::full(best.shape(), 1, x.dtype()), axis);
   });
 }
 

@@ -1,5 +1,4 @@
 // Arithmetic, math functions, comparisons, logic and casts.
-#include <cmath>
 #include <limits>
 
 #include "core/element.hpp"
@@ -78,6 +77,7 @@ void power(Builder& n) {
 
 void sign(Builder& n) {
   n.elementwise([](Expr x) {
+    if (x.dtype() == DType::i32 || x.dtype() == DType::i64) return minimum(maximum(x, -1.0), 1.0);
     const Expr not_positive = select(x < 0.0, x.constant(-1), x + 0.0);
     return select(x > 0.0, x.constant(1), not_positive);
   });
@@ -97,10 +97,15 @@ void clip(Builder& n) {
 
 void is_inf(Builder& n) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
-  const double never = std::nan("");
-  const double high = n.flag("detect_positive") ? infinity : never;
-  const double low = n.flag("detect_negative") ? -infinity : never;
-  n.elementwise([&](Expr x) { return (x == high) | (x == low); });
+  const bool positive = n.flag("detect_positive");
+  const bool negative = n.flag("detect_negative");
+  if (!positive && !negative) {
+    return n.compute(DType::boolean,
+                     [](const Call& in) { return ops::full(in[0].shape(), 0, DType::boolean); });
+  }
+  n.elementwise([&](Expr x) {
+    return (positive && negative ? abs(x) : x) == (positive ? infinity : -infinity);
+  });
 }
 
 void bit_shift(Builder& n) {

@@ -79,10 +79,54 @@ void eye_like(Builder& n) {
   });
 }
 
+/// The centres of `extent` elements in [-1, 1], or with `corners`, points that start and end there.
+Tensor grid_coordinates(std::int64_t extent, bool corners, DType dtype) {
+  if (extent == 1) return ops::full({1}, 0, dtype);
+  const auto formula = [&](Expr i) {
+    const Expr x = cast(i, dtype);
+    const Expr step = 2.0 / x.constant(static_cast<double>(corners ? extent - 1 : extent));
+    return (corners ? x.constant(-1) : step / 2.0 - 1.0) + x * step;
+  };
+  return ops::map(formula, ops::arange(extent));
+}
+
+/// theta times (x, y, ..., 1), as one FMA chain for each point.
+void affine_grid(Builder& n) {
+  n.compute([corners = n.flag("align_corners")](const Call& in) {
+    const Dims size = ops::to_dims(in[1]);
+    const int axes = size.size() - 2;
+    require((axes == 2 || axes == 3) && is_float(in[0].dtype()) &&
+                in[0].shape() == Dims{size[0], axes, axes + 1},
+            "theta {} does not suit size {}", in[0], size);
+    const Tensor theta = ops::widen(in[0]);
+    // The last spatial axis and the components of a point count as one, which makes long rows.
+    const Dims points{size[0], size.back(), axes};
+    const Dims rows =
+        size.first(1) + Dims::filled(axes - 1, 1) + Dims{element_count(points.from(1))};
+    const auto along_rows = [&](const Tensor& x) {
+      return ops::reshape(x.broadcast_to(points), rows);
+    };
+    const auto factors = [&](int i) { return along_rows(theta.at(2, i).unsqueeze(1)); };
+    Tensor sum = ops::scalar(0, theta.dtype());
+    for (int i = 0; i < axes; ++i) {
+      const Tensor line = grid_coordinates(size[size.size() - 1 - i], corners, theta.dtype());
+      const Tensor coordinates = i == 0 ? along_rows(line.unsqueeze(1))
+                                        : ops::reshape(line, line.shape() + Dims::filled(i, 1));
+      const auto step = [&](Expr factor, Expr x, Expr so_far, Expr shift) {
+        const Expr total = fma(factor, x, so_far);
+        return i + 1 < axes ? total : cast(total + shift, in[0].dtype());
+      };
+      sum = ops::map(step, factors(i), coordinates, sum, factors(axes));
+    }
+    return ops::reshape(sum, size.first(1) + size.from(2) + Dims{axes});
+  });
+}
+
 }  // namespace
 
 Operators generator_operators() {
   static constexpr Operator rows[] = {
+      {"AffineGrid", 20, affine_grid},
       {"Constant", 1, constant},
       {"ConstantOfShape", 9, constant_of_shape},
       {"EyeLike", 9, eye_like},

@@ -17,7 +17,7 @@ void gather(Builder& n) {
 }
 
 void gather_elements(Builder& n) {
-  n.compute([axis = n.integer("axis")](const Call& in) {
+  n.move_elements([axis = n.integer("axis")](const Call& in) {
     return ops::gather_elements(in[0], in[1], axis);
   });
 }
@@ -53,8 +53,10 @@ void tensor_scatter(Builder& n) {
     const int a = update.resolve(axis);
     const std::int64_t capacity = in[0].shape(axis);
     const Tensor starts = in[2] ? ops::convert(in[2], DType::i64) : ops::scalar(0, DType::i64);
+    require(a > 0, "the axis must not be that of the batch");
+    if (!circular) return ops::scatter_ranges(in.take(0), starts, update, a);
     const auto position = [&](Expr start, Expr step) {
-      return circular ? fmod(start + step, static_cast<double>(capacity)) : start + step;
+      return fmod(start + step, static_cast<double>(capacity));
     };
     const Dims ones = Dims::filled(update.rank() - 1, 1);
     const Tensor indices =

@@ -1,6 +1,7 @@
 // Operators on quantised weights.
 #include "ops/quantized.hpp"
 
+#include <array>
 #include <bit>
 
 #include "core/shapes.hpp"
@@ -45,21 +46,58 @@ void matmul_n_bits(Builder& n) {
                       }));
 }
 
-/// Each of the values along `axis`, `block` times over, up to the extent of `x`.
-Tensor spread(const Tensor& values, const Tensor& x, int axis, std::int64_t block) {
+void require_blocks(const Tensor& values, const Tensor& x, int axis, std::int64_t block) {
   require(values.rank() == x.rank() && values.shape(axis) >= ceil_div(x.shape(axis), block),
           "{} does not have a value for each block of {} along axis {} of {}", values, block, axis,
           x);
+}
+
+/// Each of the values along `axis`, `block` times over, up to the extent of `x`.
+Tensor spread(const Tensor& values, const Tensor& x, int axis, std::int64_t block) {
+  require_blocks(values, x, axis, block);
   const Tensor blocks =
       ops::map([&](Expr i) { return i / static_cast<double>(block); }, ops::arange(x.shape(axis)));
   return ops::gather(values, blocks, axis).broadcast_to(x.shape());
 }
 
-Tensor dequantize(const Tensor& x, const Tensor& scales, const Tensor& zeros, DType dtype) {
+Program dequantization(DType quantized, DType scales, DType zeros, DType dtype) {
   const auto formula = [&](Expr q, Expr scale, Expr zero) {
     return cast((cast(q, DType::f32) - cast(zero, DType::f32)) * cast(scale, DType::f32), dtype);
   };
-  return ops::map(formula, x, scales, zeros);
+  return make_program(formula, quantized, scales, zeros);
+}
+
+Tensor dequantize(const Tensor& x, const Tensor& scales, const Tensor& zeros, DType dtype) {
+  return ops::evaluate(dequantization(x.dtype(), scales.dtype(), zeros.dtype(), dtype),
+                       std::array{&x, &scales, &zeros});
+}
+
+/// With a scale and, unless they are one number, a zero for each `block` elements along `axis`. The
+/// whole blocks go in one step, and the rest in another.
+Tensor dequantize_blocks(const Tensor& x, const Tensor& scales, const Tensor& zeros, int axis,
+                         std::int64_t block, DType dtype) {
+  require_blocks(scales, x, axis, block);
+  if (zeros.rank() > 0) require_blocks(zeros, x, axis, block);
+  const Program program = dequantization(x.dtype(), scales.dtype(), zeros.dtype(), dtype);
+  Tensor out = ops::allocate(dtype, x.shape());
+  const auto convert = [&](std::int64_t first_block, std::int64_t blocks, std::int64_t length) {
+    Dims shape = x.shape();
+    shape[axis] = length;
+    shape.insert(axis, blocks);
+    const auto split = [&](const Tensor& t) {
+      return ops::reshape(t.slice(axis, first_block * block, blocks * length), shape);
+    };
+    const auto by_block = [&](const Tensor& t) {
+      return (t.rank() > 0 ? t.slice(axis, first_block, blocks).unsqueeze(axis + 1) : t)
+          .broadcast_to(shape);
+    };
+    const Tensor operands[] = {split(x), by_block(scales), by_block(zeros)};
+    ops::evaluate_into(program, std::array{operands, operands + 1, operands + 2}, split(out));
+  };
+  const std::int64_t whole = x.shape(axis) / block;
+  convert(0, whole, block);
+  if (x.shape(axis) % block > 0) convert(whole, 1, x.shape(axis) % block);
+  return out;
 }
 
 void dequantize_linear(Builder& n) {
@@ -70,11 +108,14 @@ void dequantize_linear(Builder& n) {
     const auto aligned = [&](const Tensor& values) {
       if (values.size() == 1 && (block <= 0 || values.rank() < x.rank()))
         return ops::reshape(values, {});
-      if (block > 0) return spread(values, x, x.resolve(axis), block);
+      if (block > 0) return values;
       return ops::reshape(values,
                           Dims{x.shape(axis)} + Dims::filled(x.rank() - 1 - x.resolve(axis), 1));
     };
-    return dequantize(x, aligned(in[1]), in[2] ? aligned(in[2]) : ops::scalar(0, x.dtype()), dtype);
+    const Tensor scales = aligned(in[1]);
+    const Tensor zeros = in[2] ? aligned(in[2]) : ops::scalar(0, x.dtype());
+    if (block <= 0 || scales.rank() + zeros.rank() == 0) return dequantize(x, scales, zeros, dtype);
+    return dequantize_blocks(x, scales, zeros, x.resolve(axis), block, dtype);
   });
 }
 

@@ -77,9 +77,8 @@ void top_k(Builder& n) {
 template <Op op>
 void scan(Builder& n) {
   n.compute([exclusive = n.flag("exclusive"), reverse = n.flag("reverse")](const Call& in) {
-    const std::int64_t axis = ops::to_int(in[1]);
-    const auto oriented = [&](const Tensor& x) { return reverse ? x.flip(axis) : x; };
-    return ops::convert(oriented(ops::scan(op, oriented(in[0]), axis, exclusive)), in[0].dtype());
+    return ops::convert(ops::scan(op, in[0], ops::to_int(in[1]), exclusive, reverse),
+                        in[0].dtype());
   });
 }
 

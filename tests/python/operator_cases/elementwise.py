@@ -50,7 +50,7 @@ def shrink(d):
 @maker("IsInf")
 def is_inf(d):
     shape = d.shape()
-    x = np.where(d.booleans(*shape), np.inf, 1).astype(np.float32) * d.floats(*shape)
+    x = np.float32([-np.inf, -1, 0, np.inf, np.nan])[d.integers(shape, 0, 4)]
     return Case([x], {"detect_negative": d.flag(), "detect_positive": d.flag()})
 
 
