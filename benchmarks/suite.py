@@ -29,7 +29,7 @@ def script(name: str, *arguments: str) -> list[str | Path]:
 
 def run_all() -> str:
     runs = [(script(f"{name}.py"), {}) for name in ("decoding", "models", "products", "arrays")]
-    runs += [(script(f"{name}.py"), {}) for name in ("primitives", "scaling")]
+    runs += [(script(f"{name}.py"), {}) for name in ("primitives", "operators", "scaling")]
     runs += [(script("models.py", "--in-pytorch"), {}), ([PROGRAMS / "benchmark_calls"], {})]
     cpu, *others = anybf16.devices()
     runs += [([PROGRAMS / "benchmark_device", device.name], {}) for device in others]

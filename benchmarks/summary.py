@@ -53,6 +53,7 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "bert_base in PyTorch": ("BERT-base in PyTorch with no bf16, by `enable()`", 4),
     "resnet18 in PyTorch": ("ResNet-18 in PyTorch with no bf16, by `enable()`", 20),
     "scaling": ("Ten times the work, against linear growth", 1),
+    "operators": ("Every operator on random shapes, against ONNX Runtime's f32", 0.333),
     "PyTorch with bf16": ("Both in PyTorch with a bf16 dot product, by `enable()`", None),
     "dot limit": ("Large products, against the limit of the bf16 dot product", None),
     "INT4": ("INT4 decoding, against ONNX Runtime", None),

@@ -6,7 +6,8 @@ IN_ASAN := LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).
   ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$$(echo $(ASAN)/installed/lib/python3.*/site-packages) \
   ANYBF16_TEST_TOOL=$(ASAN)/installed/bin/anybf16
 SANITIZED_TESTS := $(addprefix tests/python/test_,$(addsuffix .py,\
-  arrays convert embedding findings generate graphs language_operators loading numeric_faults onnx_nodes products))
+  arrays convert embedding findings generate graphs language_operators loading model_files \
+  numeric_faults onnx_nodes products random_operators resize))
 
 .PHONY: asan test-sanitizers fuzz
 

@@ -22,11 +22,12 @@ constexpr std::int64_t piece_elements = 128 << 10;
 /// But it has this many pixels at least, since each piece reads the whole filter.
 constexpr std::int64_t least_piece_pixels = 192;
 
-/// Whether there are too few output channels to fill vectors. Pixels then lie side by side instead,
-/// in the patches and the sums.
+/// Too few channels to fill a vector.
+constexpr std::int64_t few_channels = 8;
+
+/// Whether pixels lie side by side in the patches and the sums, and not output channels.
 bool goes_by_planes(const Tensor& filter, std::int64_t groups) {
-  constexpr std::int64_t few = 8;
-  return (filter.shape(0) == groups ? groups : 1) * filter.shape(1) < few;
+  return groups * filter.shape(1) < few_channels;
 }
 
 /// [groups, channels of a group, window size..., out channels of a group].
@@ -66,7 +67,9 @@ Tensor patches_of(const Tensor& x, const Tensor& matrices, const Window& window,
         pixels + window.size + Dims{groups, outputs});
   }
   const Tensor products = matmul(rows.move_axis(1, 0), matrices, wide);
-  return reshape(products, Dims{groups} + pixels + window.size + Dims{outputs}).move_axis(0, -2);
+  const Tensor patches =
+      reshape(products, Dims{groups} + pixels + window.size + Dims{outputs}).move_axis(0, -2);
+  return outputs < few_channels ? contiguous(patches) : patches;
 }
 
 /// Adds `patches` to the [batch, spatial..., groups, out channels of a group] that start at `sums`.

@@ -11,7 +11,7 @@
 namespace anybf16::ops {
 namespace {
 
-constexpr std::int64_t few_columns = 4;
+constexpr std::int64_t few_columns = 8;
 constexpr std::int64_t many_rows = 16;
 
 Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }

@@ -110,21 +110,26 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {
   return map([&](Expr sum) { return sum / static_cast<double>(count); }, sums);
 }
 
-Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive, bool reverse) {
+Tensor scan(Op op, const Tensor& x, std::int64_t axis, const ScanOptions& options) {
+  const auto [exclusive, reverse, keep_type] = options;
   const int a = x.resolve(axis);
-  Tensor values = allocate(accumulator_type(x.dtype()), x.shape());
-  if (x.size() == 0) return values;
-  // Only the CPU's kernels run backwards.
-  if (reverse && !values.is_on_host()) return scan(op, x.flip(a), a, exclusive).flip(a);
-  // An exclusive scan has the identity for its first term, and leaves out the last.
-  const std::int64_t shift = exclusive ? 1 : 0;
-  const std::int64_t count = x.shape(a) - shift;
-  if (exclusive) copy_into(widen(identity(op, x.dtype())), values.at(a, reverse ? -1 : 0));
-  convert_into(x.slice(a, reverse ? shift : 0, count), values.slice(a, reverse ? 0 : shift, count));
-  const Tensor lines = reshape(values, {element_count(x.shape().first(a)), x.shape(a),
-                                        element_count(x.shape().from(a + 1))});
-  launch(primitive::Scan{op, reverse ? lines.flip(1) : lines});
-  return values;
+  // Only the CPU's kernels run backwards, and take i32.
+  const bool on_host = current_backend().memory() == nullptr;
+  if (reverse && !on_host) return scan(op, x.flip(a), a, {exclusive, false, keep_type}).flip(a);
+  const bool stays_narrow = on_host && keep_type && x.dtype() == DType::i32;
+  Tensor values = allocate(stays_narrow ? x.dtype() : accumulator_type(x.dtype()), x.shape());
+  if (x.size() > 0) {
+    // An exclusive scan has the identity for its first term, and leaves out the last.
+    const std::int64_t shift = exclusive ? 1 : 0;
+    const std::int64_t count = x.shape(a) - shift;
+    if (exclusive) copy_into(identity(op, values.dtype()), values.at(a, reverse ? -1 : 0));
+    convert_into(x.slice(a, reverse ? shift : 0, count),
+                 values.slice(a, reverse ? 0 : shift, count));
+    const Tensor lines = reshape(values, {element_count(x.shape().first(a)), x.shape(a),
+                                          element_count(x.shape().from(a + 1))});
+    launch(primitive::Scan{op, reverse ? lines.flip(1) : lines});
+  }
+  return keep_type ? convert(values, x.dtype()) : values;
 }
 
 Tensor arg_best(const Tensor& x, const Dims& axes, bool keep_axes, bool largest) {

@@ -14,9 +14,14 @@ Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes);
 
 Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes);
 
-/// Running sums or products. An exclusive one leaves out each element itself.
-Tensor scan(Op op, const Tensor& x, std::int64_t axis, bool exclusive = false,
-            bool reverse = false);
+struct ScanOptions {
+  bool exclusive = false;  ///< Each result leaves out its own element.
+  bool reverse = false;
+  bool keep_type = false;  ///< Rounds or wraps the result to the type of `x`.
+};
+
+/// Running sums or products.
+Tensor scan(Op op, const Tensor& x, std::int64_t axis, const ScanOptions& options = {});
 
 /// The position of the first largest or smallest element, or of the first NaN.
 Tensor arg_best(const Tensor& x, const Dims& axes, bool keep_axes, bool largest);

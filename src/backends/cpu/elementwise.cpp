@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdint>
 #include <list>
+#include <vector>
 
 #include "backends/cpu/copy.hpp"
 #include "backends/cpu/element_kernels.hpp"
@@ -218,8 +219,28 @@ void evaluate(Code code, Bindings bindings, const Tensor& out) {
   Evaluation(code, bindings, out).run();
 }
 
+/// Makes one instruction of each fma(bf16, f32, f32) that is rounded to bf16, as in a norm's scale
+/// and shift. Its operands are the factor, the bf16 and the addend. The bits stay the same.
+void join_affine_steps(std::span<Instruction> code) {
+  for (Instruction& step : code) {
+    if (step.op != Op::cast || step.dtype != DType::bf16 || step.rounding != Rounding::nearest_even)
+      continue;
+    const Instruction& sum = code[step.slots[0]];
+    if (sum.op != Op::fma || sum.dtype != DType::f32) continue;
+    const Instruction& widened = code[sum.slots[0]];
+    if (widened.op != Op::cast || code[widened.slots[0]].dtype != DType::bf16) continue;
+    step = {.op = Op::fma, .arity = 3, .slots = {sum.slots[1], widened.slots[0], sum.slots[2]}};
+  }
+}
+
 void elementwise(const primitive::Elementwise& work) {
-  const Code code = work.program.code();
+  Code code = work.program.code();
+  std::vector<Instruction> joined;
+  if (std::ranges::find(code, Op::fma, &Instruction::op) != code.end()) {
+    joined.assign(code.begin(), code.end());
+    join_affine_steps(joined);
+    code = joined;
+  }
   Bindings bindings;
   for (std::size_t slot = 0; slot < code.size(); ++slot) {
     bindings[slot] = code[slot].op == Op::input ? work.inputs[code[slot].immediate] : nullptr;

@@ -127,20 +127,20 @@ void map(const ElementCall& call) {
   map_indexed<true, Out, In...>(call, f, std::index_sequence_for<In...>());
 }
 
-/// For a function of bf16 that only fills its table, and need not be quick.
-template <auto function>
-void map_for_table(const ElementCall& call) {
-  const auto f = [](std::int64_t, f32 x) HWY_ATTR { return function(x); };
-  map_indexed<false, Bf16, Bf16>(call, f, std::index_sequence<0>());
+/// For a function that takes far longer than the loop around it.
+template <auto function, class Out, class... In>
+void map_costly(const ElementCall& call) {
+  const auto f = [](std::int64_t, auto... x) HWY_ATTR { return function(x...); };
+  map_indexed<false, Out, In...>(call, f, std::index_sequence_for<In...>());
 }
 
 /// A function from bf16 to bf16. A word holds two elements, and a shift or a mask makes either of
 /// them an f32, so nothing crosses lanes.
-template <auto function, std::size_t... k>
+template <bool quick, auto function, std::size_t... k>
 void map_pairs(const ElementCall& call) {
   const hn::ScalableTag<Bf16Bits> d;
   const ElementCall c = call;
-  for_each_step<true, 2 * width>(
+  for_each_step<quick, 2 * width>(
       c.count, [&](std::int64_t i, std::int64_t left) HWY_ATTR __attribute__((always_inline)) {
         const u32 pairs[] = {
             hn::BitCast(du, load(d, static_cast<const Bf16Bits*>(c.in[k]) + i, left))...};
@@ -198,6 +198,18 @@ void round_to_bf16(const ElementCall& call) {
                     HWY_ATTR { return load(df, in + i, available); });
 }
 
+/// f32 times bf16 plus f32, rounded to f32 and then to bf16.
+void affine(const ElementCall& call) {
+  const auto* factors = static_cast<const float*>(call.in[0]);
+  const auto* x = static_cast<const Bf16Bits*>(call.in[1]);
+  const auto* addends = static_cast<const float*>(call.in[2]);
+  store_rounded(static_cast<Bf16Bits*>(call.out), call.count,
+                [=](std::int64_t i, std::int64_t n) HWY_ATTR {
+                  return fused_multiply_add(load_wide(df, x + i, n), load(df, factors + i, n),
+                                            load(df, addends + i, n));
+                });
+}
+
 #if HWY_TARGET == HWY_EMU128
 HWY_INLINE u32 to_f16(f32 x) { return lanes::f32_to_f16(x); }
 HWY_INLINE f32 from_f16(u32 bits) { return lanes::f16_to_f32(bits); }
@@ -244,32 +256,41 @@ ElementKernel find_cast(DType from, DType to, Rounding rounding) {
   if (from == DType::f16) return map<from_f16, F32, Halves>;
   if (from == DType::f32) return map<lanes::canonical, F32, F32>;
   if (rounding != Rounding::odd) return nullptr;
-  if (from == DType::f64) return map<same, F32, Odd<lanes::odd_from_f64>>;
-  if (from == DType::i64) return map<same, F32, Odd<lanes::odd_from_i64>>;
-  return map<same, F32, Odd<lanes::odd_from_u64>>;
+  if (from == DType::f64) return map_costly<same, F32, Odd<lanes::odd_from_f64>>;
+  if (from == DType::i64) return map_costly<same, F32, Odd<lanes::odd_from_i64>>;
+  return map_costly<same, F32, Odd<lanes::odd_from_u64>>;
+}
+
+template <Op op, auto in_bf16, auto in_f32>
+ElementKernel find_binary(bool bf16) {
+  if constexpr (op == Op::minimum || op == Op::maximum) {
+    return bf16 ? map_pairs<true, extreme<op>, 0, 1> : map<extreme<op>, F32, F32, F32>;
+  } else if constexpr (op <= Op::divide) {
+    return bf16 ? map_pairs<true, in_bf16, 0, 1> : map<in_f32, F32, F32, F32>;
+  } else if constexpr (op == Op::pow) {  // That of f32 is bundled.
+    return map_pairs<false, in_bf16, 0, 1>;
+  } else {
+    return bf16 ? map_pairs<false, in_bf16, 0, 1> : map_costly<in_f32, F32, F32, F32>;
+  }
 }
 
 ElementKernel find_arithmetic(Op op, bool bf16) {
-  if (bf16 && op == Op::reciprocal) return map_pairs<lanes::reciprocal_bf16, 0>;
-  if (bf16 && op == Op::sqrt) return map_pairs<lanes::sqrt_bf16, 0>;
+  if (bf16 && op == Op::reciprocal) return map_pairs<false, lanes::reciprocal_bf16, 0>;
+  if (bf16 && op == Op::sqrt) return map_pairs<false, lanes::sqrt_bf16, 0>;
   if (!bf16 && op == Op::reciprocal) return map<lanes::reciprocal_f32, F32, F32>;
   if (!bf16 && op == Op::sqrt) return map<lanes::sqrt_f32, F32, F32>;
-  if (op == Op::minimum)
-    return bf16 ? map_pairs<extreme<Op::minimum>, 0, 1> : map<extreme<Op::minimum>, F32, F32, F32>;
-  if (op == Op::maximum)
-    return bf16 ? map_pairs<extreme<Op::maximum>, 0, 1> : map<extreme<Op::maximum>, F32, F32, F32>;
   switch (op) {
 #define ANYBF16_UNARY(name) \
-  case Op::name: return bf16 ? map_for_table<lanes::name##_bf16> : nullptr;
+  case Op::name: return bf16 ? map_costly<lanes::name##_bf16, Bf16, Bf16> : nullptr;
     ANYBF16_ROUNDED_UNARY_FUNCTIONS(ANYBF16_UNARY)
 #undef ANYBF16_UNARY
 #define ANYBF16_EXACT(name) \
-  case Op::name: return bf16 ? map_pairs<lanes::name##_f32, 0> : map<lanes::name##_f32, F32, F32>;
+  case Op::name:            \
+    return bf16 ? map_pairs<true, lanes::name##_f32, 0> : map<lanes::name##_f32, F32, F32>;
     ANYBF16_EXACT_UNARY_FUNCTIONS(ANYBF16_EXACT)
 #undef ANYBF16_EXACT
 #define ANYBF16_BINARY(name) \
-  case Op::name:             \
-    return bf16 ? map_pairs<lanes::name##_bf16, 0, 1> : map<lanes::name##_f32, F32, F32, F32>;
+  case Op::name: return find_binary<Op::name, lanes::name##_bf16, lanes::name##_f32>(bf16);
     ANYBF16_BINARY_FUNCTIONS(ANYBF16_BINARY)
 #undef ANYBF16_BINARY
 #define ANYBF16_COMPARE(name, symbol) \
@@ -277,13 +298,14 @@ ElementKernel find_arithmetic(Op op, bool bf16) {
     ANYBF16_COMPARISONS(ANYBF16_COMPARE)
 #undef ANYBF16_COMPARE
     case Op::fma:
-      return bf16 ? map_pairs<lanes::fma_bf16, 0, 1, 2> : map<lanes::fma_f32, F32, F32, F32, F32>;
+      return bf16 ? map_pairs<false, lanes::fma_bf16, 0, 1, 2>
+                  : map<lanes::fma_f32, F32, F32, F32, F32>;
     case Op::signbit: return bf16 ? map<sign_of, Bool, Bf16> : map<sign_of, Bool, F32>;
     case Op::round_integral: return map_rounding<lanes::round_integral_as, F32>;
-    case Op::ldexp: return map<lanes::ldexp_bf16, Bf16, Bf16, I32>;
-    case Op::frexp_fraction: return map_pairs<lanes::frexp_fraction_bf16, 0>;
-    case Op::frexp_exponent: return map<lanes::frexp_exponent_bf16, I32, Bf16>;
-    case Op::modf_fraction: return map_pairs<lanes::modf_fraction_bf16, 0>;
+    case Op::ldexp: return map_costly<lanes::ldexp_bf16, Bf16, Bf16, I32>;
+    case Op::frexp_fraction: return map_pairs<false, lanes::frexp_fraction_bf16, 0>;
+    case Op::frexp_exponent: return map_costly<lanes::frexp_exponent_bf16, I32, Bf16>;
+    case Op::modf_fraction: return map_pairs<false, lanes::modf_fraction_bf16, 0>;
     default: return nullptr;
   }
 }
@@ -295,6 +317,7 @@ ElementKernel find_kernel(const ElementKey& key) {
   if (key.op == Op::select) {
     return visit_width(size_of(key.result), []<class T>(T) -> ElementKernel { return choose<T>; });
   }
+  if (key.op == Op::fma && key.operand != key.result) return affine;
   if (key.operand != DType::bf16 && key.operand != DType::f32) return nullptr;
   return find_arithmetic(key.op, key.operand == DType::bf16);
 }

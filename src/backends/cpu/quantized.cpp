@@ -83,7 +83,7 @@ void multiply_columns(const Tile& t, std::int64_t column) {
   }
 }
 
-/// Of the strip's first `columns`. A last few go a vector at a time.
+/// Of the strip's first `columns`. A last few take a tile of half the width.
 template <int rows>
 void multiply_tile(const Tile& tile, int bits, std::int64_t columns) {
   std::fill_n(tile.sums, rows * strip, 0.0f);
@@ -92,9 +92,9 @@ void multiply_tile(const Tile& tile, int bits, std::int64_t columns) {
     bits == 4 ? multiply_columns<4, rows, tile_vectors>(tile, column)
               : multiply_columns<8, rows, tile_vectors>(tile, column);
   }
-  for (; column < columns; column += width)
-    bits == 4 ? multiply_columns<4, rows, 1>(tile, column)
-              : multiply_columns<8, rows, 1>(tile, column);
+  if (column < columns)
+    bits == 4 ? multiply_columns<4, rows, 2>(tile, column)
+              : multiply_columns<8, rows, 2>(tile, column);
 }
 
 void load_zeros(const QuantizedMatmul& work, std::int64_t index, std::int64_t blocks,

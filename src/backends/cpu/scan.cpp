@@ -14,7 +14,7 @@ namespace {
 
 using primitive::Scan;
 
-constexpr std::int64_t least_columns = 24;
+constexpr std::int64_t least_columns = 64;
 
 /// Each term waits for the one before, so several rows go side by side. `step` is 1 or -1.
 template <int rows, class T, class Combine>
@@ -73,15 +73,17 @@ void scan_narrow_of(const Tensor& values, Combine combine) {
 }
 
 void scan_rows(const Scan& work) {
-  // Integers wrap, as the unsigned type does.
-  const DType dtype = is_float(work.values.dtype()) ? work.values.dtype() : DType::u64;
-  visit_accumulator(dtype, [&]<class T>(T) {
+  const auto scan_as = [&]<class T>(T) {
     const auto scan = [&](auto combine) {
       work.values.shape(2) == 1 ? scan_rows_of<T>(work.values, combine)
                                 : scan_narrow_of<T>(work.values, combine);
     };
     work.op == Op::add ? scan(std::plus<T>()) : scan(std::multiplies<T>());
-  });
+  };
+  // Integers wrap, as the unsigned types do.
+  const DType dtype = work.values.dtype();
+  if (dtype == DType::i32) return scan_as(std::uint32_t{});
+  visit_accumulator(is_float(dtype) ? dtype : DType::u64, scan_as);
 }
 
 void scan_columns(const Scan& work) {

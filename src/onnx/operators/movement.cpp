@@ -84,8 +84,10 @@ void trilu(Builder& n) {
     const std::int64_t k = std::clamp(in[1] ? ops::to_int(in[1]) : 0, -rows, columns);
     const auto edge = static_cast<double>(rows - 1 + k);
     const Tensor kept = ops::map([&](Expr d) { return upper ? d >= edge : d <= edge; }, diagonals);
+    const Tensor mask = kept.at(0, rows - 1).as_strided({rows, columns}, {-1, 1});
+    // A copy makes each matrix of a batch one long row.
     return ops::map([](Expr x, Expr keep) { return select(keep, x, x.constant(0)); }, in[0],
-                    kept.at(0, rows - 1).as_strided({rows, columns}, {-1, 1}));
+                    in[0].size() > mask.size() ? ops::copy(mask) : mask);
   });
 }
 

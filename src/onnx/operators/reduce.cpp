@@ -76,10 +76,10 @@ void top_k(Builder& n) {
 
 template <Op op>
 void scan(Builder& n) {
-  n.compute([exclusive = n.flag("exclusive"), reverse = n.flag("reverse")](const Call& in) {
-    return ops::convert(ops::scan(op, in[0], ops::to_int(in[1]), exclusive, reverse),
-                        in[0].dtype());
-  });
+  const ops::ScanOptions options{
+      .exclusive = n.flag("exclusive"), .reverse = n.flag("reverse"), .keep_type = true};
+  n.compute(
+      [options](const Call& in) { return ops::scan(op, in[0], ops::to_int(in[1]), options); });
 }
 
 }  // namespace
