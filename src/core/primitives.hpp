@@ -90,14 +90,14 @@ struct Reduce {
 };
 
 /// Running sums or products along axis 1 of the contiguous [outer, length, inner] `values`, in
-/// place, on an accumulator type.
+/// place, on an accumulator type. The CPU also takes i32, and an axis 1 that is flipped.
 struct Scan {
   Op op;
   const Tensor& values;
 };
 
 /// The positions of the largest or smallest elements in each row of the contiguous `in`, best
-/// first and earliest first among equals. `in` has an arithmetic type.
+/// first and earliest first among equals. `in` has an arithmetic type, or on the CPU i32.
 struct TopK {
   const Tensor& in;
   const Tensor& positions;

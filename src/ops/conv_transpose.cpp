@@ -134,6 +134,13 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
   require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
   require_contractible(x, filter, x.dtype());
 
+  if (primitive::is_pointwise(window)) {  // No patches overlap: this is a plain convolution.
+    const Tensor swapped = taps_first(filter, groups).move_axis(-1, 1);
+    return conv(
+        x, reshape(swapped, Dims{groups * filter.shape(1), filter.shape(0) / groups} + window.size),
+        bias, window, groups);
+  }
+
   // The sums cover the full result, and as much around it as negative pads add.
   const int axes = window.size.size();
   const auto beyond = [](std::int64_t pad) { return std::max<std::int64_t>(-pad, 0); };
@@ -177,6 +184,7 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
 
 Tensor pack_transposed_filter(const Tensor& filter, std::int64_t groups) {
   check_groups(filter, groups);
+  if (element_count(filter.shape().from(2)) == 1) return filter;
   if (groups == 1 && filter.shape(0) > 1 && !goes_by_planes(filter, groups)) {
     const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
     if (is_packed(packed)) return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));

@@ -11,8 +11,11 @@
 namespace anybf16::ops {
 namespace {
 
-constexpr std::int64_t few_columns = 8;
+constexpr std::int64_t few_terms = 16;
 constexpr std::int64_t many_rows = 16;
+
+/// Whether the rows of a product by a k by n matrix are too short for the kernels' tiles.
+bool is_narrow(std::int64_t k, std::int64_t n) { return n <= (k < few_terms ? 24 : 8); }
 
 Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }
 
@@ -33,10 +36,10 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
     return convert(bias ? bias : scalar(0, dtype), dtype).broadcast_to(shape);
   }
   // A tile has many columns, and a few would waste the rest. The terms come in the same order.
-  const bool is_narrow = n == 1 ? a.shape(-2) > 1 : n <= few_columns && a.shape(-2) >= many_rows;
-  if (is_narrow && !is_packed(b)) {
+  if (is_narrow(k, n) && a.shape(-2) >= (n == 1 ? 2 : std::max(many_rows, 4 * n)) &&
+      !is_packed(b)) {
     // Packing transposes in squares, which short rows would not fill.
-    const Tensor columns = k < 2 * few_columns ? contiguous(transposed(a)) : transposed(a);
+    const Tensor columns = k < few_terms ? contiguous(transposed(a)) : transposed(a);
     if (!bias)
       return transposed(
           multiply_matrices(transposed(b), columns, dtype, {}, n == 1 ? memory : Tensor()));
@@ -71,7 +74,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias,
 }
 
 Tensor pack_matrix(const Tensor& b) {
-  if (b.rank() != 2 || b.shape(1) <= few_columns) return b;
+  if (b.rank() != 2 || is_narrow(b.shape(0), b.shape(1))) return b;
   const Tensor packed = pack_weights(b.unsqueeze(0), true);
   return packed.as_strided(b.shape(), packed.strides().from(1));
 }

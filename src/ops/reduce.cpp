@@ -13,7 +13,7 @@
 namespace anybf16::ops {
 namespace {
 
-/// `x` as [kept axes..., all reduced elements], in an arithmetic type.
+/// `x` as [kept axes..., all reduced elements].
 struct Rows {
   /// With `any_order` the elements may come in the order in which they lie in memory.
   Rows(const Tensor& x, const Dims& axes, bool any_order = false) {
@@ -23,7 +23,7 @@ struct Rows {
     for (const std::int64_t axis : any_order ? x.axes_by_stride() : reduced) {
       if (reduced.contains(axis)) order.push_back(axis);
     }
-    const Tensor moved = to_arithmetic(x).transpose(order);
+    const Tensor moved = x.transpose(order);
     result_shape = moved.shape().first(kept.size());
     terms = reshape(moved, result_shape + Dims{element_count(moved.shape().from(kept.size()))});
   }
@@ -73,6 +73,14 @@ void convert_into(const Tensor& x, const Tensor& out) {
                 std::array{&x}, out);
 }
 
+/// Only the CPU's kernels take i32, and run a scan backwards.
+bool is_on_cpu() { return current_backend().memory() == nullptr; }
+
+/// `x` in a type that TopK takes.
+Tensor to_comparable(const Tensor& x) {
+  return x.dtype() == DType::i32 && is_on_cpu() ? x : to_arithmetic(x);
+}
+
 Tensor best_in_rows(const Tensor& rows, std::int64_t k, bool largest, bool nan_first) {
   Dims shape = rows.shape();
   shape.back() = k;
@@ -92,7 +100,7 @@ Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
         std::ranges::max(axes, {}, [&](std::int64_t axis) { return x.shape(axis); });
     return reduce(op, reduce(op, x, {longest}, true), axes, keep_axes);
   }
-  Rows rows(x, axes, !x.is_contiguous() && any_order);
+  Rows rows(to_arithmetic(x), axes, !x.is_contiguous() && any_order);
   if (x.size() == 0) {
     return rows.restore(widen(identity(op, x.dtype())).broadcast_to(rows.result_shape), keep_axes);
   }
@@ -113,10 +121,8 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {
 Tensor scan(Op op, const Tensor& x, std::int64_t axis, const ScanOptions& options) {
   const auto [exclusive, reverse, keep_type] = options;
   const int a = x.resolve(axis);
-  // Only the CPU's kernels run backwards, and take i32.
-  const bool on_host = current_backend().memory() == nullptr;
-  if (reverse && !on_host) return scan(op, x.flip(a), a, {exclusive, false, keep_type}).flip(a);
-  const bool stays_narrow = on_host && keep_type && x.dtype() == DType::i32;
+  if (reverse && !is_on_cpu()) return scan(op, x.flip(a), a, {exclusive, false, keep_type}).flip(a);
+  const bool stays_narrow = is_on_cpu() && keep_type && x.dtype() == DType::i32;
   Tensor values = allocate(stays_narrow ? x.dtype() : accumulator_type(x.dtype()), x.shape());
   if (x.size() > 0) {
     // An exclusive scan has the identity for its first term, and leaves out the last.
@@ -133,14 +139,14 @@ Tensor scan(Op op, const Tensor& x, std::int64_t axis, const ScanOptions& option
 }
 
 Tensor arg_best(const Tensor& x, const Dims& axes, bool keep_axes, bool largest) {
-  const Rows rows(x, axes);
+  const Rows rows(to_comparable(x), axes);
   require(rows.terms.shape(-1) > 0, "axes {} of {} have no element to choose", axes, x);
   return rows.restore(best_in_rows(rows.terms, 1, largest, true).at(-1, 0), keep_axes);
 }
 
 Tensor top_k(const Tensor& x, std::int64_t axis, std::int64_t k, bool largest) {
   require(k >= 0 && k <= x.shape(axis), "cannot take {} elements from axis {} of {}", k, axis, x);
-  return best_in_rows(to_arithmetic(x).move_axis(axis, -1), k, largest, largest)
+  return best_in_rows(to_comparable(x).move_axis(axis, -1), k, largest, largest)
       .move_axis(-1, axis);
 }
 

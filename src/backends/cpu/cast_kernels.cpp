@@ -1,5 +1,5 @@
-// Casts to the built-in types, as plain loops. Those that bf16 goes through are compiled for each
-// target, and the rest once.
+// Casts to the built-in types, as plain loops. Those from the common types, or to f32, are compiled
+// for each target, and the rest once.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -59,6 +59,9 @@ ElementKernel cast_from(DType to) {
 ElementKernel find_common_cast(DType from, DType to) {
   if (from == DType::bf16) return cast_from<Bf16>(to);
   if (from == DType::f32) return cast_from<float>(to);
+  if (from == DType::f64) return cast_from<double>(to);
+  if (from == DType::i32) return cast_from<std::int32_t>(to);
+  if (from == DType::i64) return cast_from<std::int64_t>(to);
   if (to != DType::f32) return nullptr;
   return visit_builtin(from, []<class From>(From) -> ElementKernel { return cast<float, From>; });
 }

@@ -142,6 +142,10 @@ auto visit_stored(DType dtype, const F& f) {
 }  // namespace
 
 ReduceKernels find_reduce_kernels(Op op, DType dtype) {
+  if (dtype == DType::i32) {  // For TopK, which has no use for wider extremes.
+    return op == Op::minimum ? kernels_of<Op::minimum, std::int32_t>
+                             : kernels_of<Op::maximum, std::int32_t>;
+  }
   return visit_stored(dtype, [&]<class T>(T) {
     switch (op) {
       case Op::add: return kernels_of<Op::add, Wrapping<T>>;

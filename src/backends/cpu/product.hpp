@@ -87,16 +87,15 @@ void add_product_kernels(Backend& backend) {
   constexpr auto streamed = [](const Primitive& work) { multiply_streamed(As(work)); };
   backend.add<Primitive>({"product.streamed", "64-bit types have no register tiles", streamed, 3,
                           [](const Primitive& work) { return size_of(work.out.dtype()) == 8; }});
-  backend.add<Primitive>({"product.streamed", "too few rows to pay for packing the right operand",
-                          streamed, 2, [](const Primitive& work) {
-                            const Tensor& right = As::right(work);
-                            const std::int64_t most_rows = right.size() <= (32 << 10)    ? 1
-                                                           : right.dtype() == DType::f32 ? 4
-                                                                                         : 3;
-                            return As::rows(work) <= most_rows &&
-                                   PackedWeights::of(right) == nullptr && right.stride(-1) == 1 &&
-                                   right.dtype() != DType::f16;
-                          }});
+  backend.add<Primitive>(
+      {"product.streamed", "too few rows to pay for packing the right operand", streamed, 2,
+       [](const Primitive& work) {
+         const Tensor& right = As::right(work);
+         const bool is_large = right.size() > (32 << 10) && right.shape(-1) >= 64;
+         const int most_rows = !is_large ? 1 : right.dtype() == DType::f32 ? 4 : 3;
+         return As::rows(work) <= most_rows && PackedWeights::of(right) == nullptr &&
+                right.stride(-1) == 1 && right.dtype() != DType::f16;
+       }});
   backend.add<Primitive>(
       {"product.tiled.dot", "both operands are bf16, and the CPU has an exact bf16 dot product",
        [](const Primitive& work) { multiply_tiled(As(work), true); }, 1,

@@ -32,6 +32,19 @@ bool is_better(const TopK& work, T a, T b) {
   return work.largest ? a > b : a < b;
 }
 
+/// Like `load_accumulators`, but i32 stays as it is.
+template <class T>
+void load_values(const std::byte* from, DType dtype, T* to, std::int64_t count) {
+  if (dtype != DType::i32) return load_accumulators(from, dtype, to, count);
+  std::copy_n(reinterpret_cast<const T*>(from), count, to);
+}
+
+/// Calls `f(T{})`, where T is the type of those values.
+template <class F>
+void visit_values(DType dtype, const F& f) {
+  dtype == DType::i32 ? f(std::int32_t{}) : visit_accumulator(accumulator_type(dtype), f);
+}
+
 template <class Row>
 void for_each_row(const TopK& work, double cycles_per_element, const Row& row) {
   const std::int64_t length = work.in.shape(-1);
@@ -49,13 +62,22 @@ void sort_rows(const TopK& work) {
   const std::int64_t k = work.positions.shape(-1);
   for_each_row(work, 2 + std::min(k, std::int64_t{32}) / 4.0,
                [&](const std::byte* row, std::int64_t length, std::int64_t* positions) {
-                 const Scratch scratch{length * std::int64_t{sizeof(T)}};
+                 // A heap pays only while few elements enter it.
+                 const bool selects = k > length / 16;
+                 const Scratch scratch{length * std::int64_t{sizeof(T)}, selects ? length * 8 : 0};
                  T* values = scratch.region<T>(0);
-                 load_accumulators(row, work.in.dtype(), values, length);
+                 load_values(row, work.in.dtype(), values, length);
                  const auto precedes = [&](std::int64_t i, std::int64_t j) {
                    return i < j ? !is_better(work, values[j], values[i])
                                 : is_better(work, values[i], values[j]);
                  };
+                 if (selects) {
+                   auto* all = scratch.region<std::int64_t>(1);
+                   std::iota(all, all + length, 0);
+                   std::nth_element(all, all + k - 1, all + length, precedes);
+                   std::sort(positions, std::copy_n(all, k, positions), precedes);
+                   return;
+                 }
                  // The heap has the worst of the best so far on top. Most elements fall to one
                  // comparison.
                  std::iota(positions, positions + k, 0);
@@ -91,7 +113,7 @@ void search_rows(const TopK& work) {
     }
     T values[piece];
     const std::int64_t count = std::min(piece, length - start);
-    load_accumulators(row + start * size_of(dtype), dtype, values, count);
+    load_values(row + start * size_of(dtype), dtype, values, count);
     // The piece has a NaN only if that is the best.
     const auto is_best = [&](T x) { return x == best || is_nan(x); };
     *position = start + (std::find_if(values, values + count, is_best) - values);
@@ -111,8 +133,8 @@ void search_short_rows(const TopK& work) {
                  T* const columns = scratch.region<T>(1);
                  for (; first < end; first += together) {
                    const std::int64_t rows = std::min(together, end - first);
-                   load_accumulators(work.in.data() + first * length * size_of(dtype), dtype,
-                                     scratch.region(0), rows * length);
+                   load_values(work.in.data() + first * length * size_of(dtype), dtype,
+                               scratch.region<T>(0), rows * length);
                    copy_plane(size, {scratch.region(0), size, length * size},
                               {scratch.region(1), together * size, size}, length, rows);
                    T* const best = columns;
@@ -136,11 +158,11 @@ void search_short_rows(const TopK& work) {
 }
 
 void sort(const TopK& work) {
-  visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) { sort_rows<T>(work); });
+  visit_values(work.in.dtype(), [&]<class T>(T) { sort_rows<T>(work); });
 }
 
 void search(const TopK& work) {
-  visit_accumulator(accumulator_type(work.in.dtype()), [&]<class T>(T) {
+  visit_values(work.in.dtype(), [&]<class T>(T) {
     constexpr std::int64_t longest_short_row = 96;
     work.in.shape(-1) <= longest_short_row ? search_short_rows<T>(work) : search_rows<T>(work);
   });

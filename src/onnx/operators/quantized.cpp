@@ -121,8 +121,9 @@ void dequantize_linear(Builder& n) {
 
 /// The two halves of each byte of the last axis, the low one first.
 Tensor nibbles(const Tensor& bytes) {
-  const auto half = [](Expr byte, Expr which) {
-    return apply(Op::shift_right, {byte, cast(which, DType::u8) * 4.0}) & 15.0;
+  const auto half = [](Expr byte, Expr high) {
+    return select(cast(high, DType::boolean), apply(Op::shift_right, {byte, byte.constant(4)}),
+                  byte & 15.0);
   };
   require(bytes.rank() > 0, "{} has no axis to unpack", bytes);
   Dims shape = bytes.shape();
@@ -147,14 +148,17 @@ void gather_block_quantized(Builder& n) {
       return packed && x.dtype() == DType::u8 ? nibbles(picked) : picked;
     };
     const Tensor data = rows(in[0]);
-    const auto per_element = [&](const Tensor& values) {
-      if (gathered == quantized) return rows(spread(values, in[0], quantized, block));
-      return spread(rows(values), data, quantized + (quantized > gathered ? in[1].rank() - 1 : 0),
-                    block);
+    const auto zeros_or = [&](const auto& prepare) {
+      return in[3] ? prepare(in[3]) : ops::scalar(usual_zero, DType::f32);
     };
-    return dequantize(data, per_element(in[2]),
-                      in[3] ? per_element(in[3]) : ops::scalar(usual_zero, DType::f32),
-                      in[2].dtype());
+    if (gathered != quantized) {
+      const int axis = quantized + (quantized > gathered ? in[1].rank() - 1 : 0);
+      return dequantize_blocks(data, rows(in[2]), zeros_or(rows), axis, block, in[2].dtype());
+    }
+    const auto per_element = [&](const Tensor& values) {
+      return rows(spread(values, in[0], quantized, block));
+    };
+    return dequantize(data, per_element(in[2]), zeros_or(per_element), in[2].dtype());
   });
 }
 

@@ -139,6 +139,12 @@ Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates
 
 Tensor interpolate(const Settings& s, const Tensor& x, const Axis& axis,
                    const std::vector<double>& sources) {
+  // Each tap of the last axis would be gathered element by element, and of the first, as a row.
+  if (axis.index == x.rank() - 1 && x.size() >= 16 * axis.old_extent) {
+    Axis first = axis;
+    first.index = 0;
+    return interpolate(s, ops::contiguous(x.move_axis(-1, 0)), first, sources).move_axis(0, -1);
+  }
   // Antialiasing stretches the filter by as much as the axis shrinks.
   const double squeeze = s.antialias ? std::min(axis.scale.value(), 1.0) : 1;
   const auto reach =
