@@ -15,7 +15,7 @@ target_compile_options(works PRIVATE -O1)
 add_executable(digests backends/digests.cpp)
 target_link_libraries(digests PRIVATE works)
 
-add_executable(device_test backends/aspects_test.cpp backends/primitives_test.cpp)
+add_executable(device_test backends/aspects_test.cpp backends/limits_test.cpp backends/primitives_test.cpp)
 target_link_libraries(device_test PRIVATE works)
 target_include_directories(device_test PRIVATE $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 
@@ -30,26 +30,32 @@ function(add_device_test name filter)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "ANYBF16_CACHE_DIR=${PROJECT_BINARY_DIR}/kernels;${ARGN}")
 endfunction()
 
-# The two OpenCL runtimes cannot share a process.
+add_library(frugal_layer MODULE backends/frugal_layer.cpp)
+target_include_directories(frugal_layer SYSTEM PRIVATE "${OPENCL_INCLUDE_DIR}")
+target_link_libraries(frugal_layer PRIVATE anybf16_own_libstdcxx)
+
+# The two OpenCL runtimes cannot share a process. They stand in for GPUs, and so get those kernels,
+# which take them five times as long to compile.
 set(intel "OCL_ICD_VENDORS=${PROJECT_SOURCE_DIR}/.conda/etc/OpenCL/vendors/intel-ocl-cpu.icd")
 set(pocl "OCL_ICD_VENDORS=${PROJECT_SOURCE_DIR}/.conda-pocl/etc/OpenCL/vendors")
-add_device_test(devices_intel -Nvrtc.* ${intel})
-add_device_test(devices_pocl -Nvrtc.* ${pocl})
-add_device_test(devices_sized_for_a_gpu EveryDevice.*float* ${intel} ANYBF16_OPENCL_AS_GPU=1)
+set(as_gpu ANYBF16_OPENCL_AS_GPU=1)
+add_device_test(devices_intel -Nvrtc.*:SmallDevice.* ${intel} ${as_gpu})
+add_device_test(devices_pocl Aspects.*:EveryDevice.*float* ${pocl} ${as_gpu})
+add_device_test(devices_sized_for_a_cpu EveryDevice.*float* ${intel})
 add_device_test(devices_flushing_without_f64 Aspects.*:EveryDevice.*/bfloat16 ${intel}
   "ANYBF16_OPENCL_OPTIONS=-cl-denorms-are-zero -DANYBF16_NO_F64")
+add_device_test(devices_small SmallDevice.* ${intel} "OPENCL_LAYERS=$<TARGET_FILE:frugal_layer>")
+
 if(ANYBF16_CUDA)
+  # `make test-nvrtc` takes all architectures, and installs the NVRTC 12 that the old ones need.
   target_sources(device_test PRIVATE backends/cuda_test.cpp)
-  foreach(sm 75 80 90)
-    add_device_test(cuda_compiles_for_sm_${sm} Nvrtc.*/sm_${sm})
+  foreach(sm 52 90)
+    add_device_test(cuda_compiles_for_sm_${sm} Nvrtc.*/sm_${sm}
+      "LD_LIBRARY_PATH=${PROJECT_SOURCE_DIR}/.conda-nvrtc/nvidia/cuda_nvrtc/lib")
   endforeach()
 
-  add_library(mock_cuda SHARED backends/mock_cuda.cpp)
-  target_include_directories(mock_cuda SYSTEM PRIVATE "${CUDA_INCLUDE_DIR}")
-  set_target_properties(mock_cuda PROPERTIES
-    OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY mock CXX_VISIBILITY_PRESET default)
-  add_executable(cuda_driver_test backends/cuda_driver_test.cpp)
-  target_link_libraries(cuda_driver_test PRIVATE mock_cuda anybf16_internals GTest::gtest_main)
-  add_test(NAME cuda_driver_calls COMMAND cuda_driver_test)
-  set_tests_properties(cuda_driver_calls PROPERTIES ENVIRONMENT "ANYBF16_CACHE_DIR=${PROJECT_BINARY_DIR}/kernels")
+  add_subdirectory(cuda_stand_in)
+  set(stand_in "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda_stand_in" OCL_ICD_VENDORS=/nonexistent)
+  add_device_test(cuda_stand_in_sm_61 Aspects.*:EveryDevice.*:LongWork.* ${stand_in} CUDA_STAND_IN=sm_61)
+  add_device_test(cuda_stand_in_sm_90 Aspects.*:EveryDevice.* ${stand_in} CUDA_STAND_IN=sm_90)
 endif()

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "anybf16/session.hpp"
@@ -36,6 +37,9 @@ struct ConvertArguments {
 ExitStatus convert_model(const ConvertArguments& arguments);
 
 ExitStatus list_devices(bool json);
+
+/// Tests and times `device`, or all devices if it is empty.
+ExitStatus check_devices(const std::string& device, bool json, std::string_view version);
 
 struct VerifyArguments {
   std::string device = "cpu";

@@ -79,8 +79,13 @@ ExitStatus dispatch(int argc, char** argv) {
   RunArguments run_arguments;
   const CLI::App* run_command = add_run(app, run_arguments);
   bool json = false;
-  app.add_subcommand("devices", "List the devices and how each handles bf16")
-      ->add_flag("--json", json, "Print JSON");
+  std::string checked;
+  CLI::App* devices = app.add_subcommand("devices", "List the devices and how each handles bf16");
+  const CLI::Option* check =
+      devices->add_option("--check", checked, "Test every kernel of a device, and time it [all]")
+          ->expected(0, 1)
+          ->type_name("[D]");
+  devices->add_flag("--json", json, "Print JSON");
   VerifyArguments verify_arguments;
   const CLI::App* verify_command = add_verify(app, verify_arguments);
 
@@ -95,7 +100,7 @@ ExitStatus dispatch(int argc, char** argv) {
   if (run_command->parsed()) return run(run_arguments);
   if (verify_command->parsed()) return verify_device(verify_arguments);
   if (convert_command->parsed()) return convert_model(convert_arguments);
-  return list_devices(json);
+  return *check ? check_devices(checked, json, ANYBF16_VERSION) : list_devices(json);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/backend.hpp"
+#include "backends/gpu/check/verdict.hpp"
 #include "backends/gpu/platforms.hpp"
 
 namespace anybf16 {
@@ -13,8 +14,12 @@ const Backend& backend_named(std::string_view name) {
   for (const gpu::Platform& platform : gpu::platforms()) {
     if (!name.starts_with(platform.name)) continue;  // A driver is loaded only when it is wanted.
     const gpu::Discovery found = platform.discover(name);
-    if (!found.backends.empty()) return *found.backends[0];
-    require(found.absence.empty(), "there is no device {}: {}", quote(name), found.absence);
+    if (!found.absences.empty())
+      fail("there is no device {}: {}", quote(name), found.absences[0].second);
+    if (found.backends.empty()) continue;
+    const std::string refusal = gpu::refusal_of(*found.backends[0], cpu::backend());
+    require(refusal.empty(), "device {}: {}", name, refusal);
+    return *found.backends[0];
   }
   std::vector<std::string> names;
   for (const Device& device : devices()) names.push_back(device.name);
@@ -52,7 +57,9 @@ Tensor allocate_for(Inputs inputs, DType dtype, const Dims& shape) {
 std::vector<Device> devices() {
   std::vector list{cpu::backend().device()};
   for (const gpu::Platform& platform : gpu::platforms()) {
-    for (const Backend* backend : platform.discover({}).backends) list.push_back(backend->device());
+    for (const Backend* backend : platform.discover({}).backends) {
+      if (gpu::kept_refusal_of(*backend).empty()) list.push_back(backend->device());
+    }
   }
   return list;
 }
@@ -61,7 +68,11 @@ std::vector<std::pair<std::string, std::string>> absent_backends() {
   std::vector<std::pair<std::string, std::string>> absent;
   for (const gpu::Platform& platform : gpu::platforms()) {
     const gpu::Discovery found = platform.discover({});
-    if (found.backends.empty()) absent.emplace_back(platform.name, found.absence);
+    absent.insert(absent.end(), found.absences.begin(), found.absences.end());
+    for (const Backend* backend : found.backends) {
+      const std::string refusal = gpu::kept_refusal_of(*backend);
+      if (!refusal.empty()) absent.emplace_back(backend->device().name, refusal);
+    }
   }
   return absent;
 }

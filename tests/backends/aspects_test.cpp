@@ -3,7 +3,7 @@
 
 #include "anybf16/array.hpp"
 #include "backends/gpu/drivers.hpp"
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "ops/devices.hpp"
 #include "ops/host.hpp"
 #include "ops/matmul.hpp"
@@ -33,7 +33,7 @@ TEST(Aspects, ADeviceWithF16AddsHalves) {
     #ifndef __CUDACC_RTC__
     #pragma OPENCL EXTENSION cl_khr_fp16 : enable
     #endif
-    KERNEL(1) twice(TENSOR(float16, x)) {
+    KERNEL(1) twice(long first_group, TENSOR(float16, x)) {
     #ifdef __CUDACC_RTC__
       asm("add.f16 %0, %0, %0;" : "+h"(x[0]));
     #else
@@ -44,7 +44,7 @@ TEST(Aspects, ADeviceWithF16AddsHalves) {
     if (!device.aspects.f16 || device.name == "cpu") continue;
     const UseDevice scope(device.name);
     const Tensor x = to_device(ops::scalar(1.5, DType::f16), device.name);
-    Launch("steps", "twice", 1).prepend(code).tensor(x).run_items(1);
+    Launch("steps", "twice", 1).prepend(code).tensor(x).run_items(1, 1);
     EXPECT_EQ(ops::to_double(x), 3) << device.name;
   }
 }
@@ -88,6 +88,7 @@ class Pretender final : public Driver {
     real_->wait();
     require(!lost, "the device was lost");
   }
+  void flush() override { real_->flush(); }
   std::string compile(const std::string& source) override {
     return real_->compile(prefix_ + source);
   }

@@ -1,23 +1,29 @@
-// Every kernel compiles for CUDA. This needs NVRTC, and no GPU.
+// The real NVRTC compiles every kernel, and keeps all its values in registers. This needs no GPU.
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
+#include <regex>
 #include <set>
 
+#include "backends/gpu/check/cases.hpp"
 #include "backends/gpu/cuda/compiler.hpp"
 #include "backends/gpu/gpu.hpp"
-#include "works.hpp"
 
 namespace anybf16::gpu {
 namespace {
 
-/// Compiles for real, keeps its buffers in main memory, and runs nothing.
+/// Compiles for real, keeps its buffers in main memory, and runs nothing. A kernel is its name.
 class CompilingDriver final : public Driver {
  public:
-  explicit CompilingDriver(int sm) : sm_(sm) {}
+  explicit CompilingDriver(int sm) : compiler_(sm, {newest_cuda, 0}) {}
 
-  DriverInfo info() const override { return describe_cuda_device("cuda:0", "no GPU", sm_); }
+  DriverInfo info() const override {
+    DriverInfo info = compiler_.describe("cuda:0", "no GPU");
+    info.compiler += " without spills";
+    return info;
+  }
   Handle allocate(std::size_t bytes) override { return std::calloc(bytes, 1); }
   void release(Handle buffer) noexcept override { std::free(buffer); }
   void write(Handle buffer, std::span<const std::byte> from) override {
@@ -27,25 +33,39 @@ class CompilingDriver final : public Driver {
     std::copy_n(static_cast<std::byte*>(buffer) + offset, to.size(), to.begin());
   }
   void wait() override {}
-  std::string compile(const std::string& source) override { return compile_for_cuda(source, sm_); }
+  void flush() override {}
+
+  std::string compile(const std::string& source) override {
+    const auto [binary, log] = compiler_.compile(source, "--ptxas-options=-v");
+    require(log.find("bytes spill") != log.npos, "the log does not count spills: {}", log);
+    require(!std::regex_search(log, std::regex("[1-9][0-9]* bytes spill")), "{}", log);
+    return binary;
+  }
   Handle load(const std::string& binary) override { return new std::string(binary); }
-  void launch(Handle, std::int64_t, int, std::span<std::uint64_t>) override {}
 
   Handle find_kernel(Handle module, const std::string& name) override {
     EXPECT_NE(static_cast<std::string*>(module)->find(".text." + name), std::string::npos) << name;
     kernels.insert(name);
-    return module;
+    return new std::string(name);
+  }
+
+  /// The self-test is made to pass, so that kernels are compiled with the native instructions.
+  void launch(Handle kernel, std::int64_t groups, int group_size,
+              std::span<std::uint64_t> arguments) override {
+    if (*static_cast<std::string*>(kernel) != "self_test") return;
+    auto* passed = std::bit_cast<std::uint8_t*>(arguments[1]);
+    std::fill_n(passed + arguments[0] * group_size, groups * group_size, 1);
   }
 
   std::set<std::string> kernels;
 
  private:
-  int sm_;
+  CudaCompiler compiler_;
 };
 
 class Nvrtc : public testing::TestWithParam<int> {};
 
-TEST_P(Nvrtc, CompilesEveryKernelForEveryDtype) {
+TEST_P(Nvrtc, CompilesEveryKernelForEveryDtypeWithoutSpills) {
   const Gpu& gpu = *new Gpu(std::make_unique<CompilingDriver>(GetParam()));
   EXPECT_EQ(gpu.device().aspects.native_bf16_conversion, GetParam() >= 80);
   EXPECT_EQ(gpu.device().aspects.native_bf16_arithmetic, GetParam() >= 80);
@@ -53,10 +73,8 @@ TEST_P(Nvrtc, CompilesEveryKernelForEveryDtype) {
   EXPECT_FALSE(gpu.device().aspects.native_bf16_matrix);
 
   const ContextScope scope({.backend = &gpu});
-  for (const DType dtype : all_dtypes) {
-    for (const Work& work : works_on(dtype))
-      EXPECT_NO_THROW(work.run()) << work.name << " of " << name_of(dtype);
-  }
+  for (const Case& work : all_cases(gpu.device().aspects))
+    EXPECT_NO_THROW(work.run(gpu)) << work.name;
   std::set kernels = static_cast<CompilingDriver&>(gpu.driver()).kernels;
   EXPECT_EQ(kernels.erase("self_test"), GetParam() >= 80);
   EXPECT_EQ(kernels,
@@ -65,7 +83,7 @@ TEST_P(Nvrtc, CompilesEveryKernelForEveryDtype) {
                                    "softmax", "strided", "tiled", "top_k", "unfold"}));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Nvrtc, testing::Values(75, 80, 90),
+INSTANTIATE_TEST_SUITE_P(, Nvrtc, testing::Values(52, 61, 70, 75, 80, 90),
                          [](const auto& info) { return "sm_" + std::to_string(info.param); });
 
 }  // namespace

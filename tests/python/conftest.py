@@ -8,6 +8,8 @@ import anybf16
 from support import DEVICE, ROOT
 
 os.environ.setdefault("ANYBF16_CACHE_DIR", str(ROOT / "build/release/kernels"))
+# OpenCL on a CPU stands in for a GPU.
+os.environ.setdefault("ANYBF16_OPENCL_AS_GPU", "1")
 
 # A shell's background job starts with Ctrl-C ignored, and the tests of it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)

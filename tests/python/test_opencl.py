@@ -2,6 +2,8 @@
 suite on them too."""
 
 import os
+import shutil
+from pathlib import Path
 
 import anybf16
 import numpy as np
@@ -101,8 +103,12 @@ def test_binaries_are_cached_for_every_shape_and_rebuilt_if_damaged(tmp_path):
             ANYBF16_CACHE_DIR=str(tmp_path),
         )
         assert result.returncode == 0, result.stderr
-        return {file: file.stat().st_mtime_ns for file in tmp_path.iterdir()}
+        return {file: file.stat().st_mtime_ns for file in tmp_path.glob("*.bin")}
 
+    # With the verdict on the device, only the model's own kernels are compiled.
+    anybf16.to_device(np.ones(1, BF16), DEVICE)
+    for verdict in Path(os.environ["ANYBF16_CACHE_DIR"]).glob("*.verdict"):
+        shutil.copy(verdict, tmp_path)
     first = run("test_data_set_0")
     assert run("test_data_set_1") == first
 

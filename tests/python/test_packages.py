@@ -1,6 +1,9 @@
 """Each kind of package runs a model, away from the checkout."""
 
 import functools
+import json
+import re
+import shutil
 import sys
 import tarfile
 from pathlib import Path
@@ -54,6 +57,27 @@ def test_the_wheel_brings_its_own_libraries(wheel_python, tmp_path):
         assert all(path.startswith(str(wheel_python.parents[1])) for path in paths)
     (tool,) = wheel_python.parents[1].glob("lib/*/site-packages/anybf16/anybf16")
     assert str(PREFIX) not in output_of("ldd", tool, folder=tmp_path)
+
+
+def test_the_wheel_finds_the_libraries_of_nvidias_wheels(wheel_python, tmp_path):
+    """The stand-ins take their places, since the real ones are 700 MB and need a GPU."""
+    stand_in = ROOT / "build/release/tests/cuda_stand_in"
+    (site,) = wheel_python.parents[1].glob("lib/*/site-packages")
+    (metadata,) = site.glob("anybf16-*.dist-info/METADATA")
+    shutil.copy(stand_in / "libcuda.so.1", tmp_path)
+    for package, library in [("cuda-nvrtc", "libnvrtc.so.12"), ("cublas", "libcublasLt.so.12")]:
+        assert re.search(f'nvidia-{package}-cu12.*extra == "cuda"', metadata.read_text())
+        folder = site / "nvidia" / package.replace("-", "_") / "lib"
+        folder.mkdir(parents=True)
+        shutil.copy(stand_in / library, folder)
+    machine = {
+        "LD_LIBRARY_PATH": tmp_path,
+        "CUDA_STAND_IN": "sm_80",
+        "CUDA_STAND_IN_DRIVER": "12.2",
+    }
+    listed = output_of(wheel_python.with_name("anybf16"), "devices", "--json", **machine)
+    card = json.loads(listed)[-1]
+    assert (card["name"], card["aspects"]["bf16_matrix"], card["notes"]) == ("cuda:0", "native", [])
 
 
 @pytest.mark.parametrize("other", ["onnx", "onnxruntime"])

@@ -15,16 +15,30 @@ namespace anybf16::gpu {
 /// A buffer, a module or a kernel, as the driver knows it.
 using Handle = void*;
 
+/// The defaults hold for every CUDA device.
+struct Limits {
+  int group_size = 1024;
+  std::size_t buffer_bytes = SIZE_MAX;
+  int compute_units = 1;
+  /// Whether the system may reset the device if a launch takes more than a second or two.
+  bool has_watchdog = true;
+};
+
 struct DriverInfo {
   /// With the native instructions that the device offers, before any self-test.
   Device device;
+  /// The driver and its version, for people.
+  std::string driver;
   /// The kernel file that adapts the others to this driver's language.
   std::string_view dialect;
   /// Changes whenever the same source might compile to another binary.
   std::string compiler;
   bool divides_exactly = false;
+  /// Whether fma is libclc's software version, which needs mending.
+  bool has_software_fma = false;
   /// Floats in a vector if the device is a CPU, whose kernels are sized differently. Else 1.
   int lanes = 1;
+  Limits limits = {};
 };
 
 /// Row-major f32 `out` = `a` @ `b`, on bf16. Strides count elements, and one of those of `b` is 1.
@@ -45,7 +59,7 @@ class Driver {
 
   virtual DriverInfo info() const = 0;
 
-  /// Null if the device is out of memory.
+  /// Null if the device is out of memory. A buffer that is returned has its memory.
   virtual Handle allocate(std::size_t bytes) = 0;
   virtual void release(Handle buffer) noexcept = 0;
 
@@ -54,16 +68,23 @@ class Driver {
   virtual void read(Handle buffer, std::size_t offset, std::span<std::byte> to) = 0;
   virtual void wait() = 0;
 
+  /// Hands the queued work to the device, and does not wait.
+  virtual void flush() = 0;
+
   /// From source to a binary that `load` takes.
   virtual std::string compile(const std::string& source) = 0;
   virtual Handle load(const std::string& binary) = 0;
   virtual Handle find_kernel(Handle module, const std::string& name) = 0;
 
+  /// Whether a group of this size has room for the kernel's registers and local memory. CUDA's
+  /// compiler sees to that.
+  virtual bool fits(Handle /*kernel*/, int /*group_size*/) { return true; }
+
   /// Each argument is a buffer's handle or a 64-bit integer.
   virtual void launch(Handle kernel, std::int64_t groups, int group_size,
                       std::span<std::uint64_t> arguments) = 0;
 
-  /// Only for a device that offers native_bf16_matrix.
+  /// Only for a device that offers native_bf16_matrix. If it throws, nothing was queued.
   virtual void multiply(const MatrixProduct& /*product*/) {}
 };
 

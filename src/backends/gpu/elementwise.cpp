@@ -6,9 +6,10 @@
 #include <bit>
 #include <numeric>
 
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "backends/gpu/layout.hpp"
 #include "backends/gpu/program_source.hpp"
+#include "core/element.hpp"
 #include "core/shapes.hpp"
 
 namespace anybf16::gpu {
@@ -72,7 +73,7 @@ void run_program(const primitive::Elementwise& work, bool with_tables) {
   std::int64_t width = ceil_div(columns, run);
   if (!gpu.is_cpu() && !in_runs) width = std::max(width, std::min<std::int64_t>(columns, 32));
   launch.fault(source.may_fault).words(layout.words).numbers({layout.rank(), rows, width});
-  launch.run_items(rows * width);
+  launch.run_items(rows * width, run * std::ssize(work.program.code()));
 }
 
 void elementwise(const primitive::Elementwise& work) { run_program(work, true); }
@@ -82,6 +83,11 @@ void elementwise(const primitive::Elementwise& work) { run_program(work, true); 
 DType bits_type(DType dtype) {
   constexpr std::array by_size = {DType::u8, DType::u16, DType::u32, DType::u64};
   return by_size[std::countr_zero(static_cast<unsigned>(size_of(dtype)))];
+}
+
+Tensor scalar(double value, DType dtype) {
+  const std::uint64_t bits = encode(value, dtype);
+  return Tensor::copy_of(&bits, dtype, {});
 }
 
 void copy(const Tensor& from, const Tensor& to) {

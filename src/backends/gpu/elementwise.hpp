@@ -1,11 +1,23 @@
 #pragma once
 
-#include "anybf16/tensor.hpp"
+#include <array>
+
+#include "backends/gpu/gpu.hpp"
 
 namespace anybf16::gpu {
 
 /// to = from, on the current device.
 void copy(const Tensor& from, const Tensor& to);
+
+/// out = formula(inputs...), on the current device.
+template <class Formula, class... Tensors>
+void map_into(const Tensor& out, const Formula& formula, const Tensors&... inputs) {
+  Gpu::current().launch(primitive::Elementwise{make_program(formula, inputs.dtype()...),
+                                               std::array{&inputs...}, out});
+}
+
+/// One number in main memory.
+Tensor scalar(double value, DType dtype);
 
 /// The unsigned type of the same size. Kernels that only move elements are compiled for these
 /// alone.

@@ -14,19 +14,27 @@ add_custom_command(
 set(cuda_sources cuda/absent.cpp)
 if(ANYBF16_CUDA)
   find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
-  set(cuda_sources cuda/compiler.cpp cuda/driver.cpp cuda/matrix_units.cpp)
+  set(cuda_sources cuda/compiler.cpp cuda/driver.cpp cuda/libraries.cpp cuda/matrix_units.cpp)
 endif()
 
 anybf16_add_layer(backends/gpu
-  SOURCES elementwise.cpp gpu.cpp indexing.cpp kernel_cache.cpp language_models.cpp layout.cpp
-          memory.cpp platforms.cpp
-          product.cpp program_source.cpp reduce.cpp shared_library.cpp window.cpp opencl/driver.cpp
+  SOURCES disk_cache.cpp elementwise.cpp gpu.cpp indexing.cpp kernel_cache.cpp language_models.cpp
+          launch.cpp layout.cpp long_rows.cpp memory.cpp platforms.cpp product.cpp
+          program_source.cpp reduce.cpp shared_library.cpp window.cpp opencl/driver.cpp
+          check/cases.cpp check/function_cases.cpp check/outcome.cpp check/primitive_cases.cpp
+          check/verdict.cpp
           ${cuda_sources}
   USES anybf16_core
   PRIVATE ${CMAKE_DL_LIBS})
 target_sources(anybf16_gpu PRIVATE "${embedded_kernels}")
 target_include_directories(anybf16_gpu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(anybf16_gpu SYSTEM PRIVATE "${OPENCL_INCLUDE_DIR}")
+# The tool checks devices that the operations would refuse.
+set_source_files_properties(cli/devices.cpp PROPERTIES
+  INCLUDE_DIRECTORIES $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
+# These run once, and optimising them further would only slow the build.
+set_source_files_properties(backends/gpu/check/function_cases.cpp backends/gpu/check/primitive_cases.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)
 if(ANYBF16_CUDA)
   set_source_files_properties(backends/gpu/cuda/compiler.cpp backends/gpu/cuda/driver.cpp backends/gpu/cuda/matrix_units.cpp
     PROPERTIES COMPILE_OPTIONS "-isystem;${CUDA_INCLUDE_DIR}")

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "backends/gpu/elementwise.hpp"
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "backends/gpu/layout.hpp"
 #include "core/shapes.hpp"
 
@@ -27,9 +27,12 @@ Layout add_positions(Launch& launch, const Tensor& values, const Places& places,
   }
   const Tensor kept = values.as_strided(shape, values.strides());
   Layout layout(std::array{&kept, &places.table, &places.indices}, MergedAxes::Order::row_major);
-  launch.words(layout.words).numbers({layout.rank(), layout.size()});
+  launch.words(layout.words).numbers({layout.rank()});
   return layout;
 }
+
+/// That of moving one element: each index has an extent and a step.
+std::int64_t place_cost(const Places& places) { return 2 + 3 * places.extents.size(); }
 
 int run_length() { return Gpu::current().is_cpu() ? 2048 : 4; }
 
@@ -50,7 +53,8 @@ void gather(const primitive::Gather& work) {
   const Layout layout =
       add_positions(launch, work.out, work.places, [](std::int64_t) { return true; });
   const std::int64_t width = ceil_div(layout.extent(0), run_length());
-  launch.numbers({width}).run_items(layout.size() / layout.extent(0) * width);
+  launch.numbers({layout.size(), width})
+      .run_items(layout.size() / layout.extent(0) * width, run_length() * place_cost(work.places));
 }
 
 void scatter(const primitive::Scatter& work) {
@@ -62,8 +66,9 @@ void scatter(const primitive::Scatter& work) {
       add_positions(launch, work.updates, work.places, [](std::int64_t stride) {
         return stride != 0;
       }).size();
-  add_positions(launch, work.updates, work.places, [](std::int64_t stride) { return stride == 0; });
-  launch.run_items(count);
+  const Layout turns = add_positions(launch.numbers({count}), work.updates, work.places,
+                                     [](std::int64_t stride) { return stride == 0; });
+  launch.run_turns(count, turns.size(), place_cost(work.places) + std::ssize(turns.words));
 }
 
 }  // namespace

@@ -10,17 +10,19 @@
 
 namespace anybf16::gpu {
 
-/// The text of kernels/`name`.cl.
-std::string_view kernel_file(std::string_view name);
+/// The text of each kernels/NAME.cl, by NAME.
+const std::map<std::string_view, std::string_view>& kernel_files();
+
+inline std::string_view kernel_file(std::string_view name) { return kernel_files().at(name); }
 
 class KernelCache {
  public:
   explicit KernelCache(Driver& driver) : driver_(driver), info_(driver.info()) {}
 
   /// The kernel `name` in the kernel file `file`. `definitions` go in front of the lane code, and
-  /// `code` between that and the file.
+  /// `code` between that and the file. Null if the device cannot run it in groups of this size.
   Handle find(const std::string& definitions, const std::string& code, std::string_view file,
-              const std::string& name);
+              const std::string& name, int group_size);
 
  private:
   struct Module {

@@ -1,5 +1,5 @@
 // The primitives that only language models need: quantised products and linear attention.
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "core/shapes.hpp"
 
 namespace anybf16::gpu {
@@ -14,7 +14,6 @@ void quantized_matmul(const primitive::QuantizedMatmul& work) {
   Launch launch("quantized", "quantized", strip / (vectors * gpu.lanes()));
   launch.define("STRIP", strip)
       .define("ROWS", rows)
-      .define("VECTORS", vectors)
       .define("BITS", work.how.bits)
       .define("OUT", work.out.dtype());
   launch.define("SCALE", work.scales.dtype())
@@ -23,7 +22,9 @@ void quantized_matmul(const primitive::QuantizedMatmul& work) {
   for (const Tensor* x : {&work.out, &work.a, &work.weights, &work.scales, &work.zeros, &work.bias})
     launch.tensor(*x);
   launch.numbers({work.out.shape(0), work.how.n, work.scales.shape(1), work.how.block});
-  launch.run_groups(work.weights.shape(0) * ceil_div(work.out.shape(0), rows));
+  // All items of a group read the same element of `a`, which costs far less than one each.
+  launch.run_groups(work.weights.shape(0) * ceil_div(work.out.shape(0), rows),
+                    work.how.k * rows / 8);
 }
 
 void delta_rule(const primitive::DeltaRule& work) {
@@ -36,9 +37,11 @@ void delta_rule(const primitive::DeltaRule& work) {
   for (const Tensor* x :
        {&work.out, &work.state, &work.queries, &work.keys, &work.values, &work.gates, &work.beta})
     launch.tensor(*x);
-  launch.numbers({count, work.out.shape(1), state[1], state[2], state[3],
-                  work.out.shape(2) / state[1], work.gates.shape(3)});
-  launch.run_items(count);
+  const std::int64_t queries_per_head = work.out.shape(2) / state[1];
+  launch.numbers({count, work.out.shape(1), state[1], state[2], state[3], queries_per_head,
+                  work.gates.shape(3)});
+  // A step makes seven accesses for each row of the state, and two more for each query.
+  launch.run_turns(count, work.out.shape(1), 1 + state[2] * (7 + 2 * queries_per_head));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <utility>
@@ -15,9 +16,9 @@ bool forked = false;
 
 class DeviceBuffer final : public Buffer {
  public:
-  DeviceBuffer(const Backend& owner, BlockPool& pool, std::int64_t bytes, bool packed)
-      : pool_(pool), capacity_(BlockPool::capacity_for(bytes)), handle_(pool.take(capacity_)) {
-    require(handle_ != nullptr, "out of memory: cannot allocate {} bytes", bytes);
+  DeviceBuffer(const Backend& owner, BlockPool& pool, std::size_t capacity, bool packed)
+      : pool_(pool), capacity_(capacity), handle_(pool.take(capacity)) {
+    require(handle_ != nullptr, "out of memory: cannot allocate {} bytes", capacity);
     device_ = &owner;
     packed_ = packed;
     owned_ = true;
@@ -70,6 +71,7 @@ std::string_view bytes_of(const Tensor& x) {
 Memory::Memory(Driver& driver, const Backend& owner)
     : driver_(driver),
       owner_(owner),
+      max_bytes_(driver.info().limits.buffer_bytes),
       pool_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
             [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
@@ -82,8 +84,13 @@ void require_no_fork() {
 }
 
 std::shared_ptr<Buffer> Memory::make_buffer(std::int64_t bytes, bool packed) const {
-  return on_device(owner_,
-                   [&] { return std::make_shared<DeviceBuffer>(owner_, pool_, bytes, packed); });
+  return on_device(owner_, [&] {
+    require(std::cmp_less_equal(bytes, max_bytes_),
+            "out of memory: a tensor of {} bytes is more than the driver's largest buffer, of {}",
+            bytes, max_bytes_);
+    const std::size_t capacity = std::min(BlockPool::capacity_for(bytes), max_bytes_);
+    return std::make_shared<DeviceBuffer>(owner_, pool_, capacity, packed);
+  });
 }
 
 std::shared_ptr<Buffer> Memory::allocate(std::int64_t bytes) const {

@@ -46,6 +46,7 @@ class Memory final : public DeviceMemory {
 
   Driver& driver_;
   const Backend& owner_;
+  std::size_t max_bytes_;
   mutable BlockPool pool_;
   mutable std::mutex mutex_;
   mutable std::unordered_map<std::string, std::shared_ptr<Buffer>> small_constants_;

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "backends/gpu/elementwise.hpp"
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "backends/gpu/layout.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
@@ -58,12 +58,13 @@ void multiply_tiled(const Matmul& work) {
   const Gpu& gpu = Gpu::current();
   const Tiling t = gpu.is_cpu() ? Tiling{8, 32 / gpu.lanes(), 6, 2, 64} : Tiling{16, 16, 8, 4, 16};
   Launch launch("product_tiled", "tiled", t.group_m * t.group_n);
-  launch.define("GROUP_M", t.group_m).define("GROUP_N", t.group_n).define("ROWS", t.rows);
+  launch.define("GROUP_N", t.group_n).define("ROWS", t.rows);
   launch.define("VECTORS", t.vectors).define("TILE_K", t.terms);
   describe(launch, work);
   const Sizes s(work);
-  launch.run_groups(s.batch * ceil_div(s.m, t.group_m * t.rows) *
-                    ceil_div(s.n, t.group_n * t.vectors * gpu.lanes()));
+  const int tile_m = launch.group_size() / t.group_n * t.rows;
+  const int tile_n = t.group_n * t.vectors * gpu.lanes();
+  launch.run_groups(s.batch * ceil_div(s.m, tile_m) * ceil_div(s.n, tile_n), s.k);
 }
 
 void multiply_rows(const Matmul& work) {
@@ -79,7 +80,54 @@ void multiply_rows(const Matmul& work) {
                        std::all_of(b.strides().begin(), b.strides().end() - 1, is_whole);
   Launch launch("product_rows", "rows", items);
   describe(launch.define("RUN", run).define("BLOCKS", blocks), {work.a, b, work.bias, work.out});
-  launch.numbers({in_runs}).run_groups(s.batch * s.m * ceil_div(s.n, items / blocks * run));
+  const int columns = launch.group_size() / blocks * run;
+  launch.numbers({in_runs}).run_groups(s.batch * s.m * ceil_div(s.n, columns),
+                                       ceil_div(s.k, blocks) * run);
+}
+
+bool suits_rows(const Matmul& work) {
+  return work.a.shape(-2) <= 2 || size_of(work.out.dtype()) == 8;
+}
+
+/// Adds the bias to the product's `sums`, and rounds them into its result.
+void finish(const Matmul& work, const Tensor& sums) {
+  const Tensor bias = work.bias ? work.bias.unsqueeze(-2) : scalar(-0.0, sums.dtype());
+  map_into(work.out, [&](Expr sum, Expr b) { return cast(sum + b, work.out.dtype()); }, sums, bias);
+}
+
+/// In the other kernels an item takes all terms of a sum, and this many take too long.
+bool has_long_sums(const Matmul& work) { return work.a.shape(-1) > 1 << 16; }
+
+/// Multiplies many contraction blocks as one batch, and adds their results in order with a scan.
+void multiply_in_blocks(const Matmul& work) {
+  constexpr std::int64_t max_elements = 8 << 20;
+  const Gpu& gpu = Gpu::current();
+  const Tensor a = gpu.buffers().resident(work.a);
+  const Tensor b = gpu.buffers().resident(work.b);
+  const std::int64_t k = a.shape(-1);
+  const std::int64_t step =
+      std::clamp<std::int64_t>(max_elements / work.out.size(), 1, k / contraction_block);
+  // The total so far, and then a result for each block.
+  const Tensor sums =
+      gpu.buffers().empty(accumulator_type(work.out.dtype()), Dims{1 + step} + work.out.shape());
+  const Tensor total = sums.at(0, 0);
+  copy(scalar(-0.0, total.dtype()), total);
+  for (std::int64_t first = 0; first < k;) {
+    const std::int64_t terms = std::min(contraction_block, k - first);
+    const std::int64_t count = std::min(step, (k - first) / terms);
+    const auto blocks_of = [&](const Tensor& x, int axis) {
+      const Tensor block = x.slice(axis, first, terms);
+      return block.as_strided(Dims{count} + block.shape(),
+                              Dims{terms * x.stride(axis)} + block.strides());
+    };
+    (suits_rows(work) ? multiply_rows : multiply_tiled)(
+        {blocks_of(a, -1), blocks_of(b, -2), {}, sums.slice(0, 1, count)});
+    gpu.launch(primitive::Scan{
+        Op::add, *sums.slice(0, 0, 1 + count).try_reshape({1, 1 + count, total.size()})});
+    copy(sums.at(0, count), total);
+    first += count * terms;
+  }
+  finish(work, total);
 }
 
 bool suits_matrix_units(const Matmul& work) {
@@ -102,6 +150,7 @@ Tensor sums_from_matrix_units(const Gpu& gpu, const Matmul& work) {
     return MatrixProduct::Operand{Memory::handle_of(x), x.offset(), stride};
   };
   on_device(gpu, [&] {
+    gpu.buffers().note_launch();
     gpu.driver().multiply({operand(work.a, batch.stride(0, 1)), operand(work.b, batch.stride(0, 2)),
                            operand(sums, s.m * s.n), s.batch, s.m, s.n, s.k, work.a.stride(-2),
                            s.k_stride, s.n_stride});
@@ -111,13 +160,18 @@ Tensor sums_from_matrix_units(const Gpu& gpu, const Matmul& work) {
 
 void multiply_on_matrix_units(const Matmul& work) {
   const Gpu& gpu = Gpu::current();
-  const Tensor sums = sums_from_matrix_units(gpu, work);
-  const float nothing = -0.0f;
-  const Tensor bias =
-      work.bias ? work.bias.unsqueeze(-2) : Tensor::borrow(&nothing, DType::f32, {});
-  const auto finish = [&](Expr sum, Expr b) { return cast(sum + b, work.out.dtype()); };
-  gpu.launch(primitive::Elementwise{make_program(finish, DType::f32, DType::f32),
-                                    std::array{&sums, &bias}, work.out});
+  Tensor sums;
+  try {
+    sums = sums_from_matrix_units(gpu, work);
+  } catch (const Error&) {
+    // The library refuses some shapes, and needs more memory. If the device is lost, our own
+    // kernels say so too.
+    Context without_matrix_units = current_context();
+    without_matrix_units.reproducible = true;
+    const ContextScope scope(without_matrix_units);
+    return gpu.launch(work);
+  }
+  finish(work, sums);
 }
 
 /// Row-major, so that neighbouring items read neighbouring weights.
@@ -156,11 +210,12 @@ bool matrix_units_work(const Gpu& gpu) {
 
 void add_product_kernels(Backend& backend) {
   backend.add<Matmul>({"product.matrix_units", "the run need not be reproducible",
-                       multiply_on_matrix_units, 2, suits_matrix_units,
+                       multiply_on_matrix_units, 3, suits_matrix_units,
                        &Aspects::native_bf16_matrix});
+  backend.add<Matmul>({"product.blocks", "the sums are too long for one item each",
+                       multiply_in_blocks, 2, has_long_sums});
   backend.add<Matmul>(
-      {"product.rows", "too few rows for tiles, or a 64-bit type", multiply_rows, 1,
-       [](const Matmul& work) { return work.a.shape(-2) <= 2 || size_of(work.out.dtype()) == 8; }});
+      {"product.rows", "too few rows for tiles, or a 64-bit type", multiply_rows, 1, suits_rows});
   backend.add<Matmul>(
       {"product.tiled", "tiles in local memory are read many times", multiply_tiled});
   backend.add<primitive::PackWeights>({"pack.rows", "kernels read rows of weights", pack_weights});

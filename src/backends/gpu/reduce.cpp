@@ -1,8 +1,9 @@
 // The primitives that work along rows: reduce, scan, top-k, softmax and the norms.
+#include <algorithm>
 #include <array>
 
 #include "backends/gpu/elementwise.hpp"
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "backends/gpu/layout.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
@@ -12,6 +13,9 @@ namespace {
 
 /// The items that share a row.
 std::int64_t team_size() { return Gpu::current().is_cpu() ? 1 : reduction_partials; }
+
+/// That of one item, for one pass of its team over `length` elements.
+std::int64_t team_cost(std::int64_t length) { return ceil_div(length, team_size()); }
 
 /// A CPU shares groups among its threads, so there they are small.
 Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out,
@@ -31,7 +35,7 @@ void scan(const primitive::Scan& work) {
   start_combining("scan", work.op, values, values)
       .tensor(values)
       .numbers({count, values.shape(1), values.shape(2)})
-      .run_items(count);
+      .run_turns(count, values.shape(1), 2);
 }
 
 void reduce(const primitive::Reduce& work) {
@@ -49,7 +53,7 @@ void reduce(const primitive::Reduce& work) {
       .tensor(work.in)
       .words(layout.words)
       .numbers({layout.rank(), out.size(), length, work.in.stride(-1), identity})
-      .run_items(runs * out.size() * team_size());
+      .run_items(runs * out.size() * team_size(), team_cost(std::min(length, reduction_block)));
   if (runs == 1) return;
   // The runs combine in order, which is the end of a scan. `out` has no gaps.
   scan({work.op, results});
@@ -58,11 +62,22 @@ void reduce(const primitive::Reduce& work) {
 
 void top_k(const primitive::TopK& work) {
   const std::int64_t length = work.in.shape(-1);
-  start("top_k", "top_k", work.in, work.positions, 1)
-      .tensor(work.positions)
-      .tensor(work.in)
-      .numbers({length, work.positions.shape(-1), work.largest, work.nan_first})
-      .run_groups(work.in.size() / length);
+  const std::int64_t k = work.positions.shape(-1);
+  Launch launch = start("top_k", "top_k", work.in, work.positions, 1);
+  launch.tensor(work.positions).tensor(work.in).numbers({length, k, work.largest, work.nan_first});
+  // A launch finds several places, or searches a piece of a long row for one.
+  const int items = launch.group_size();
+  const std::int64_t piece = std::min(length, launch.max_turns(1) * items);
+  const std::int64_t cost = ceil_div(piece, items) + items;
+  const std::int64_t step = piece < length ? 1 : launch.max_turns(cost);
+  for (std::int64_t place = 0; place < k; place += step) {
+    const std::int64_t places = std::min(step, k - place);
+    for (std::int64_t begin = 0; begin < length; begin += piece) {
+      Launch(launch)
+          .numbers({place, place + places, begin, std::min(length, begin + piece)})
+          .run_groups(work.in.size() / length, places * cost);
+    }
+  }
 }
 
 Launch start_rows(const std::string& name, const Tensor& in, const Tensor& out) {
@@ -72,13 +87,16 @@ Launch start_rows(const std::string& name, const Tensor& in, const Tensor& out) 
       .numbers({in.size() / in.shape(-1), in.shape(-1)});
 }
 
-std::int64_t items_for_rows(const Tensor& in) { return in.size() / in.shape(-1) * team_size(); }
+void run_rows(Launch& launch, const Tensor& in) {
+  constexpr int passes = 4;
+  launch.run_items(in.size() / in.shape(-1) * team_size(), passes * team_cost(in.shape(-1)));
+}
 
 void softmax(const primitive::Softmax& work) {
   using Form = primitive::Softmax::Form;
-  start_rows("softmax", work.in, work.out)
-      .numbers({work.form == Form::log, work.form == Form::zero_if_all_masked})
-      .run_items(items_for_rows(work.in));
+  Launch launch = start_rows("softmax", work.in, work.out);
+  run_rows(launch.numbers({work.form == Form::log, work.form == Form::zero_if_all_masked}),
+           work.in);
 }
 
 void norm(const primitive::Norm& work) {
@@ -87,7 +105,7 @@ void norm(const primitive::Norm& work) {
   Launch launch = start_rows("norm_rows", work.in, work.out).numbers({work.centre, epsilon});
   for (const Tensor* x : {&work.scale, &work.bias, &work.mean, &work.inverse_deviation})
     launch.tensor(*x);
-  launch.run_items(items_for_rows(work.in));
+  run_rows(launch, work.in);
 }
 
 }  // namespace

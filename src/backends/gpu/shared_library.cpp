@@ -6,18 +6,27 @@
 
 namespace anybf16::gpu {
 
-SharedLibrary::SharedLibrary(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    handle_ = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    if (handle_ != nullptr) return;
+SharedLibrary::SharedLibrary(const std::string& name,
+                             std::span<const std::filesystem::path> folders) {
+  constexpr int flags = RTLD_NOW | RTLD_LOCAL;
+  handle_ = dlopen(name.c_str(), flags | RTLD_NOLOAD);
+  for (const std::filesystem::path& folder : folders) {
+    if (handle_ == nullptr) handle_ = dlopen((folder / name).c_str(), flags);
   }
-  fail("cannot load {}", dlerror());
+  if (handle_ == nullptr) handle_ = dlopen(name.c_str(), flags);
+  if (handle_ == nullptr) fail("cannot load {}", dlerror());
 }
 
 void* SharedLibrary::find(const char* symbol) const {
   void* address = dlsym(handle_, symbol);
   require(address != nullptr, "the installed library is too old: it lacks {}", symbol);
   return address;
+}
+
+std::filesystem::path own_folder() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&own_folder), &library);
+  return std::filesystem::weakly_canonical(library.dli_fname).parent_path();
 }
 
 }  // namespace anybf16::gpu

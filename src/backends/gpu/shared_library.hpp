@@ -1,14 +1,18 @@
 #pragma once
 
-#include <initializer_list>
+#include <filesystem>
+#include <span>
+#include <string>
 
 namespace anybf16::gpu {
 
 /// A library that is loaded at run time, and stays loaded.
 class SharedLibrary {
  public:
-  /// The first of `names` that loads. Throws if none does.
-  SharedLibrary(std::initializer_list<const char*> names);
+  /// The one called `name` that the process has already, or else the first in `folders`, or else
+  /// the system's. Throws if there is none.
+  explicit SharedLibrary(const std::string& name,
+                         std::span<const std::filesystem::path> folders = {});
 
   /// Throws if it is missing.
   void* find(const char* symbol) const;
@@ -16,6 +20,9 @@ class SharedLibrary {
  private:
   void* handle_ = nullptr;
 };
+
+/// The folder of anybf16's own library.
+std::filesystem::path own_folder();
 
 }  // namespace anybf16::gpu
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backends/gpu/elementwise.hpp"
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 
@@ -11,6 +11,9 @@ namespace {
 
 using primitive::Conv;
 using primitive::Window;
+
+/// As kernels/window.cl lists them.
+constexpr int words_per_axis = 6;
 
 /// `out` has the result's shape. The items write `count` pixels or lines to `target`.
 Launch start(const std::string& name, const Window& window, const Tensor& in, const Tensor& out,
@@ -30,22 +33,30 @@ Launch start(const std::string& name, const Window& window, const Tensor& in, co
   return launch.numbers({window.size.size(), element_count(window.size), in.shape(-1), count});
 }
 
-/// Runs pool or depthwise, with `add_arguments` for what is its own.
-template <class Work, class Add>
-void run_on_channels(const std::string& name, const Work& work, const Add& add_arguments) {
-  const int run = Gpu::current().is_cpu() ? 64 : 4;
-  const std::int64_t channels = work.out.shape(-1);
-  const std::int64_t pixels = work.out.size() / channels;
-  Launch launch = start(name, work.window, work.in, work.out, work.out, pixels);
-  add_arguments(launch.accumulate(work.in.dtype()).define("RUN", run));
-  launch.run_items(pixels * ceil_div(channels, run));
-}
+/// What pool and depthwise share. An item takes a few channels of one pixel.
+struct OnChannels {
+  template <class Work>
+  OnChannels(const std::string& name, const Work& work)
+      : launch(start(name, work.window, work.in, work.out, work.out,
+                     work.out.size() / work.out.shape(-1))) {
+    const int run = Gpu::current().is_cpu() ? 64 : 4;
+    const std::int64_t channels = work.out.shape(-1);
+    launch.accumulate(work.in.dtype()).define("RUN", run);
+    items = work.out.size() / channels * ceil_div(channels, run);
+    tap_cost = run + words_per_axis * work.window.size.size();
+  }
+
+  Launch launch;
+  std::int64_t items;
+  std::int64_t tap_cost;
+};
 
 void pool(const primitive::Pool& work) {
   const auto identity =
       static_cast<std::int64_t>(encode(identity_of(work.op), accumulator_type(work.in.dtype())));
-  run_on_channels("pool", work,
-                  [&](Launch& launch) { launch.combine_by(work.op).numbers({identity}); });
+  auto [launch, items, tap_cost] = OnChannels("pool", work);
+  launch.combine_by(work.op).numbers({identity});
+  launch.run_turns(items, element_count(work.window.size), tap_cost);
 }
 
 bool is_depthwise(const Conv& work) {
@@ -54,10 +65,10 @@ bool is_depthwise(const Conv& work) {
 }
 
 void depthwise(const Conv& work) {
-  run_on_channels("depthwise", work, [&](Launch& launch) {
-    launch.define("FILTER", work.filter.dtype()).tensor(work.filter);
-    launch.numbers({work.filter.stride(1)}).tensor(work.bias);
-  });
+  auto [launch, items, tap_cost] = OnChannels("depthwise", work);
+  launch.define("FILTER", work.filter.dtype()).tensor(work.filter);
+  launch.numbers({work.filter.stride(1)}).tensor(work.bias);
+  launch.run_items(items, work.filter.shape(1) * tap_cost);
 }
 
 /// Writes the windows of a bounded number of pixels at a time to memory, as the rows of a product.
@@ -86,7 +97,8 @@ void unfolded(const Conv& work) {
     const std::int64_t lines = rows.size() / channels;
     start("unfold", work.window, in.bit_cast(bits), work.out, rows.bit_cast(bits), lines)
         .numbers({first, groups, width})
-        .run_items(lines * width);
+        .run_items(lines * width,
+                   2 * ceil_div(channels, width) + words_per_axis * work.window.size.size());
     multiply(rows, out.slice(0, first, rows.shape(0)));
   }
 }

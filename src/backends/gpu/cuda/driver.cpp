@@ -9,7 +9,6 @@
 #include "backends/gpu/cuda/compiler.hpp"
 #include "backends/gpu/cuda/matrix_units.hpp"
 #include "backends/gpu/drivers.hpp"
-#include "backends/gpu/shared_library.hpp"
 #include "core/check.hpp"
 
 namespace anybf16::gpu {
@@ -25,6 +24,7 @@ struct Api {
   ANYBF16_IMPORT(cuDeviceGetCount);
   ANYBF16_IMPORT(cuDeviceGetName);
   ANYBF16_IMPORT(cuDevicePrimaryCtxRetain);
+  ANYBF16_IMPORT(cuDriverGetVersion);
   ANYBF16_IMPORT(cuGetErrorString);
   ANYBF16_IMPORT(cuInit);
   ANYBF16_IMPORT(cuLaunchKernel);
@@ -34,6 +34,7 @@ struct Api {
   ANYBF16_IMPORT(cuMemcpyHtoD);
   ANYBF16_IMPORT(cuModuleGetFunction);
   ANYBF16_IMPORT(cuModuleLoadData);
+  ANYBF16_IMPORT(cuStreamQuery);
   ANYBF16_IMPORT(cuStreamSynchronize);
 };
 // NOLINTEND(readability-identifier-naming)
@@ -69,12 +70,30 @@ class Current {
 
 CUdeviceptr pointer_of(Handle buffer) { return reinterpret_cast<CUdeviceptr>(buffer); }
 
+int attribute(CUdevice device, CUdevice_attribute name) {
+  int value = 0;
+  check(cu().cuDeviceGetAttribute(&value, name, device), "reading a property");
+  return value;
+}
+
+/// Such as 61. Throws if the card is too old.
+int compute_capability(CUdevice device) {
+  constexpr int oldest = 52;
+  const int sm = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                 attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  require(sm >= oldest, "the card is sm_{}, and the oldest that works is sm_{}", sm, oldest);
+  return sm;
+}
+
 class CudaDriver final : public Driver {
  public:
-  CudaDriver(CUdevice device, const std::string& our_name, int sm) : sm_(sm) {
+  CudaDriver(CUdevice device, const std::string& our_name, CudaVersion version)
+      : version_(version), compiler_(compute_capability(device), version) {
     std::array<char, 256> name{};
     check(cu().cuDeviceGetName(name.data(), name.size() - 1, device), "reading the device's name");
-    info_ = describe_cuda_device(our_name, name.data(), sm);
+    info_ = compiler_.describe(our_name, name.data());
+    info_.limits.compute_units = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    info_.limits.has_watchdog = attribute(device, CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) != 0;
     check(cu().cuDevicePrimaryCtxRetain(&context_, device), "opening the device");
   }
 
@@ -110,7 +129,16 @@ class CudaDriver final : public Driver {
     check(cu().cuStreamSynchronize(nullptr), "running kernels");
   }
 
-  std::string compile(const std::string& source) override { return compile_for_cuda(source, sm_); }
+  /// Under Windows, and so under WSL, the driver holds launches back until it is asked about them.
+  void flush() override {
+    const Current current(context_);
+    const CUresult status = cu().cuStreamQuery(nullptr);
+    if (status != CUDA_ERROR_NOT_READY) check(status, "running kernels");
+  }
+
+  std::string compile(const std::string& source) override {
+    return compiler_.compile(source).binary;
+  }
 
   Handle load(const std::string& binary) override {
     const Current current(context_);
@@ -139,13 +167,13 @@ class CudaDriver final : public Driver {
 
   void multiply(const MatrixProduct& product) override {
     const Current current(context_);
-    const std::lock_guard lock(
-        multiplying_);  // One product may be several kernels on the workspace.
+    // One product may be several kernels on the workspace.
+    const std::lock_guard lock(multiplying_);
     if (!matrix_units_) {
       Handle workspace = allocate(MatrixUnits::workspace_bytes);
       require(workspace != nullptr, "out of memory for cuBLASLt's workspace");
       try {
-        matrix_units_.emplace(workspace);
+        matrix_units_.emplace(workspace, version_);
       } catch (const Error&) {
         release(workspace);
         throw;
@@ -155,7 +183,8 @@ class CudaDriver final : public Driver {
   }
 
  private:
-  int sm_;
+  CudaVersion version_;
+  CudaCompiler compiler_;
   DriverInfo info_;
   CUcontext context_ = nullptr;
   std::mutex multiplying_;
@@ -166,24 +195,22 @@ class CudaDriver final : public Driver {
 
 Drivers cuda_drivers() {
   check(cu().cuInit(0), "starting CUDA");
+  int packed = 0;
+  check(cu().cuDriverGetVersion(&packed), "reading the driver's version");
+  const CudaVersion version{packed / 1000, packed % 1000 / 10};
+  require(version.major >= oldest_cuda,
+          "NVIDIA's driver supports only CUDA {}.{}; install driver 525 or later", version.major,
+          version.minor);
   int count = 0;
   check(cu().cuDeviceGetCount(&count), "counting devices");
+  require(count > 0, "the driver has no GPU");
   Drivers drivers;
   for (int number = 0; number < count; ++number) {
     CUdevice device = 0;
-    int major = 0;
-    int minor = 0;
     check(cu().cuDeviceGet(&device, number), "listing devices");
-    check(cu().cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
-          "listing devices");
-    check(cu().cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
-          "listing devices");
-    const int sm = 10 * major + minor;
     const std::string name = fmt::format("cuda:{}", number);
-    if (sm >= 75)
-      drivers.push_back({name, [=] { return std::make_unique<CudaDriver>(device, name, sm); }});
+    drivers.push_back({name, [=] { return std::make_unique<CudaDriver>(device, name, version); }});
   }
-  require(!drivers.empty(), "no GPU has compute capability 7.5 or more");
   return drivers;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
+#include "backends/gpu/cuda/libraries.hpp"
 #include "backends/gpu/driver.hpp"
 
 struct cublasLtContext;
@@ -13,12 +15,15 @@ class MatrixUnits {
  public:
   static constexpr std::size_t workspace_bytes = 32 << 20;
 
-  /// Throws if the library cannot be loaded.
-  explicit MatrixUnits(Handle workspace);
+  /// The newest cuBLASLt that works with the driver. Throws if there is none.
+  MatrixUnits(Handle workspace, CudaVersion driver);
 
   void multiply(const MatrixProduct& product) const;
 
  private:
+  struct Api;
+
+  std::shared_ptr<const Api> api_;
   cublasLtContext* library_ = nullptr;
   Handle workspace_;
 };

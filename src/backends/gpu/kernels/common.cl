@@ -64,6 +64,10 @@ ANYBF16_LANE ushort store_bfloat16(f32 x) {
 #define multiply_add_i64(a, b, c) add_i64(multiply_i64(a, b), c)
 #define multiply_add_u64(a, b, c) ((a) * (b) + (c))
 
+// Long work is cut into several launches, so every kernel's first argument is `first_group`.
+#define group_id() (first_group + group_in_launch())
+#define global_id() (group_id() * GROUP + local_id())
+
 // A tensor argument: its buffer, and the element at which it starts.
 #define TENSOR(dtype, name) GLOBAL STORED(dtype) * name, long name##_start
 #define WORDS(name) GLOBAL const long* name
@@ -91,8 +95,9 @@ ANYBF16_LANE long quotient(long a, long b) {
 // A layout lists axes, fastest first. Each is an extent and then a stride for each operand.
 #define AXIS_WORDS (1 + OPERANDS)
 
-// Moves each operand's position on by element `index` of the `count` axes at `axes`.
-ANYBF16_LANE void advance(WORDS(axes), long count, long index, long* positions) {
+// Moves each operand's position on by element `index` of the `count` axes at `axes`. `count` is an
+// int because Mesa 22.3 skips a loop that counts an int up to a long of 1.
+ANYBF16_LANE void advance(WORDS(axes), int count, long index, long* positions) {
   for (int axis = 0; axis < count; ++axis, axes += AXIS_WORDS) {
     const long rest = axis + 1 < count ? quotient(index, axes[0]) : 0;
     const long along = index - rest * axes[0];

@@ -4,14 +4,19 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
+#if GROUP <= 128
+// Unless it is told that two groups on a multiprocessor are enough, the assembler spills registers
+// to fit more. Two larger groups would leave a product too few registers.
+#define KERNEL(group_size) extern "C" __global__ void __launch_bounds__(group_size, 2)
+#else
 #define KERNEL(group_size) extern "C" __global__ void __launch_bounds__(group_size)
+#endif
 #define GLOBAL
 #define LOCAL __shared__
 #define IN_LOCAL
 #define ALIGNED(bytes) __align__(bytes)
 #define local_id() ((int)threadIdx.x)
-#define group_id() ((long)blockIdx.x)
-#define global_id() (group_id() * blockDim.x + threadIdx.x)
+#define group_in_launch() ((long)blockIdx.x)
 #define synchronize() __syncthreads()
 
 #define M_SQRT1_2 0x1.6a09e667f3bcdp-1

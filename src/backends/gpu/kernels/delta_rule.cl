@@ -1,20 +1,20 @@
-// Linear attention. An item takes WIDTH columns of one head's state through the whole sequence.
+// Linear attention. An item takes WIDTH columns of one head's state through the steps in order.
 #undef LANES
 #define LANES WIDTH
 #include "backends/gpu/kernels/vectors.cl"
 
 KERNEL(GROUP)
-delta_rule(TENSOR(float32, out), TENSOR(float32, state), TENSOR(float32, queries),
+delta_rule(long first_group, TENSOR(float32, out), TENSOR(float32, state), TENSOR(float32, queries),
            TENSOR(float32, keys), TENSOR(float32, values), TENSOR(float32, gates),
            TENSOR(float32, beta), long count, long steps, long heads, long rows, long columns,
-           long queries_per_head, long gates_per_head) {
+           long queries_per_head, long gates_per_head, long first_step, long end_step) {
   if (global_id() >= count) return;
   const long column = global_id() * LANES % columns;
   const long head = global_id() * LANES / columns % heads;
   const long item = global_id() * LANES / columns / heads;
   state += state_start + (item * heads + head) * rows * columns + column;
 
-  for (long step = 0; step < steps; ++step) {
+  for (long step = first_step; step < end_step; ++step) {
     const long at = (item * steps + step) * heads + head;
     GLOBAL const f32* key = keys + keys_start + at * rows;
     GLOBAL const f32* gate = gates + gates_start + at * gates_per_head;
@@ -37,7 +37,7 @@ delta_rule(TENSOR(float32, out), TENSOR(float32, state), TENSOR(float32, queries
       store_lanes(sum, out + out_start + q * columns + column);
     }
   }
-  for (long i = 0; i < rows; ++i) {
+  for (long i = 0; end_step == steps && i < rows; ++i) {
     for (long e = 0; e < LANES; ++e) state[i * columns + e] = canonical(state[i * columns + e]);
   }
 }

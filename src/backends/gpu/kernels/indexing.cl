@@ -1,8 +1,9 @@
 // Gather and scatter of elements of type T. The operands are the values, the table and the indices.
 
-#define PARAMETERS                                                                              \
-  TENSOR(T, values), TENSOR(T, table), TENSOR(int64, indices), long index_stride, WORDS(steps), \
-      long step_count, GLOBAL long *fault, WORDS(axes), long rank, long count
+#define PARAMETERS                                                                       \
+  long first_group, TENSOR(T, values), TENSOR(T, table), TENSOR(int64, indices),         \
+      long index_stride, WORDS(steps), long step_count, GLOBAL long *fault, WORDS(axes), \
+      long rank, long count
 
 // Moves `*place` by the indices at `index`. `steps` holds an extent and a step for each.
 ANYBF16_LANE bool displace(long* place, GLOBAL const long* index, long index_stride, WORDS(steps),
@@ -46,12 +47,13 @@ KERNEL(GROUP) gather(PARAMETERS, long width) {
 }
 
 // Positions can share a place only if they differ along axes that the indices alone move on. One
-// item takes all `turns` such positions, in order.
-KERNEL(GROUP) scatter(PARAMETERS, WORDS(turn_axes), long turn_rank, long turns) {
+// item takes all such positions, in turn.
+KERNEL(GROUP)
+scatter(PARAMETERS, WORDS(turn_axes), long turn_rank, long first_turn, long end_turn) {
   if (global_id() >= count) return;
   long first[OPERANDS] = {values_start, table_start, indices_start};
   advance(axes, rank, global_id(), first);
-  for (long turn = 0; turn < turns; ++turn) {
+  for (long turn = first_turn; turn < end_turn; ++turn) {
     long at[OPERANDS] = {first[0], first[1], first[2]};
     advance(turn_axes, turn_rank, turn, at);
     if (!displace(&at[1], indices + at[2], index_stride, steps, step_count, fault)) return;

@@ -15,8 +15,8 @@
 #define X(i) LOAD(IN)(in[i])
 
 KERNEL(GROUP)
-softmax(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long logarithmic,
-        long zero_if_all_masked) {
+softmax(long first_group, TENSOR(OUT, out), TENSOR(IN, in), long rows, long length,
+        long logarithmic, long zero_if_all_masked) {
   FIND_ROW;
   const ACC masked = -infinity();
   ACC top;
@@ -31,8 +31,9 @@ softmax(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long logarithm
 }
 
 KERNEL(GROUP)
-norm_rows(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long centre, long epsilon,
-          TENSOR(WIDE, scale), TENSOR(WIDE, bias), TENSOR(WIDE, means), TENSOR(WIDE, inverses)) {
+norm_rows(long first_group, TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long centre,
+          long epsilon, TENSOR(WIDE, scale), TENSOR(WIDE, bias), TENSOR(WIDE, means),
+          TENSOR(WIDE, inverses)) {
   FIND_ROW;
   ACC mean;
   REDUCE_ROW(mean, ON_ACC(add), 0, centre ? X(i) : 0)
@@ -41,8 +42,9 @@ norm_rows(TENSOR(OUT, out), TENSOR(IN, in), long rows, long length, long centre,
   REDUCE_ROW(squares, ON_ACC(add), 0, (X(i) - mean) * (X(i) - mean))
   const ACC variance = ON_ACC(divide)(squares, (ACC)length);
   const ACC inverse = ON_ACC(reciprocal)(ON_ACC(sqrt)(variance + ON_ACC(from_bits)(epsilon)));
-  if (lane == 0 && means_start != ABSENT) means[means_start + row] = STORE(WIDE)(mean);
-  if (lane == 0 && inverses_start != ABSENT) inverses[inverses_start + row] = STORE(WIDE)(inverse);
+  const bool reports = lane == 0 && written > 0;
+  if (reports && means_start != ABSENT) means[means_start + row] = STORE(WIDE)(mean);
+  if (reports && inverses_start != ABSENT) inverses[inverses_start + row] = STORE(WIDE)(inverse);
   FOR_OWN(i, written) {
     ACC y = (X(i) - mean) * inverse;
     if (scale_start != ABSENT) y = y * LOAD(WIDE)(scale[scale_start + i]);

@@ -16,12 +16,29 @@
 #define IN_LOCAL local
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define local_id() ((int)get_local_id(0))
-#define group_id() ((long)get_group_id(0))
-#define global_id() ((long)get_global_id(0))
+#define group_in_launch() ((long)get_group_id(0))
 #define synchronize() barrier(CLK_LOCAL_MEM_FENCE)
 
 #ifndef ANYBF16_NO_F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+
+#if SOFTWARE_FMA && defined(__clang__)
+// The fma of libclc, which Mesa uses, gives -0 for 0 * -0 + 0. With a zero factor the product is
+// exact, so nothing needs fusing.
+#define DEFINE_FMA(T)                                                       \
+  static inline __attribute__((overloadable)) T mended_fma(T a, T b, T c) { \
+    return a == 0 || b == 0 ? a * b + c : fma(a, b, c);                     \
+  }
+DEFINE_FMA(float)
+DEFINE_FMA(float4)
+DEFINE_FMA(float8)
+DEFINE_FMA(float16)
+#ifndef ANYBF16_NO_F64
+DEFINE_FMA(double)
+#endif
+#undef fma
+#define fma mended_fma
 #endif
 
 #include "anybf16/lanes/opencl.h"

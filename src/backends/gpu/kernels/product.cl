@@ -2,9 +2,10 @@
 // layout is that of the batch, for the operands out, a, b and bias.
 #include "backends/gpu/kernels/vectors.cl"
 
-#define PARAMETERS                                                                                 \
-  TENSOR(OUT, out), TENSOR(LEFT, a), TENSOR(RIGHT, b), TENSOR(WIDE, bias), WORDS(axes), long rank, \
-      long m, long n, long k, long out_stride, long a_stride, long k_stride, long n_stride
+#define PARAMETERS                                                                           \
+  long first_group, TENSOR(OUT, out), TENSOR(LEFT, a), TENSOR(RIGHT, b), TENSOR(WIDE, bias), \
+      WORDS(axes), long rank, long m, long n, long k, long out_stride, long a_stride,        \
+      long k_stride, long n_stride
 
 #define FIND_MATRICES(index)                                     \
   long at[OPERANDS] = {out_start, a_start, b_start, bias_start}; \

@@ -2,9 +2,9 @@
 // each of LANES floats: one on a GPU, and a whole vector on a CPU.
 #include "backends/gpu/kernels/product.cl"
 
+#define GROUP_M (GROUP / GROUP_N)
 #define TILE_M (GROUP_M * ROWS)
 #define TILE_N (GROUP_N * VECTORS * LANES)
-#define ITEMS (GROUP_M * GROUP_N)
 
 // Copies LANES neighbouring elements to `to`, `step` apart. `padding` stands in past the first
 // `available`.
@@ -17,7 +17,7 @@
     }                                                                          \
   }
 
-KERNEL(ITEMS) tiled(PARAMETERS) {
+KERNEL(GROUP) tiled(PARAMETERS) {
   // The spare columns spread a column of either tile over the banks.
   LOCAL float left[TILE_M][TILE_K + LANES];
   LOCAL float right[TILE_K][TILE_N + LANES];
@@ -38,13 +38,13 @@ KERNEL(ITEMS) tiled(PARAMETERS) {
 
   for (long first = 0; first < k; first += TILE_K) {
     // Past the end of k the products are -0, which leaves every sum as it is.
-    for (int i = local_id() * LANES; i < TILE_M * TILE_K; i += ITEMS * LANES) {
+    for (int i = local_id() * LANES; i < TILE_M * TILE_K; i += GROUP * LANES) {
       const long row = first_row + i / TILE_K;
       const long term = first + i % TILE_K;
       STAGE(LEFT, a + row * a_stride + term, row < m ? k - term : 0, -0.0f,
             &left[i / TILE_K][i % TILE_K], 1)
     }
-    for (int i = local_id() * LANES; i < TILE_K * TILE_N; i += ITEMS * LANES) {
+    for (int i = local_id() * LANES; i < TILE_K * TILE_N; i += GROUP * LANES) {
       if (n_stride == 1) {
         const long term = first + i / TILE_N;
         const long column = first_column + i % TILE_N;

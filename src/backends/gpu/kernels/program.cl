@@ -7,8 +7,9 @@
 #define INPUT_PARAMETER(i, dtype) , TENSOR(dtype, in##i)
 #define EXTRA_PARAMETER(type, name) , type name
 #define EXTRA_ARGUMENT(type, name) , name
-#define PARAMETERS \
-  TENSOR(OUT, out) INPUTS(INPUT_PARAMETER) EXTRAS(EXTRA_PARAMETER), GLOBAL long* fault
+#define PARAMETERS                                                                    \
+  long first_group, TENSOR(OUT, out) INPUTS(INPUT_PARAMETER) EXTRAS(EXTRA_PARAMETER), \
+      GLOBAL long *fault
 
 // `ELEMENT(i, dtype)` gives a comma and then the element of input i.
 #define COMPUTE(index, ELEMENT) compute(fault, index INPUTS(ELEMENT) EXTRAS(EXTRA_ARGUMENT))

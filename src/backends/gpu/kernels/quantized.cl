@@ -2,7 +2,8 @@
 // vectors of its columns. The dtypes are OUT, SCALE and ZERO.
 #include "backends/gpu/kernels/vectors.cl"
 
-#define COLUMNS (VECTORS * LANES)
+#define COLUMNS (STRIP / GROUP)
+#define VECTORS (COLUMNS / LANES)
 #define MASK ((1 << BITS) - 1)
 #define EACH_ROW _Pragma("unroll") for (int r = 0; r < ROWS; ++r)
 #define EACH_VECTOR _Pragma("unroll") for (int v = 0; v < VECTORS; ++v)
@@ -17,10 +18,10 @@ ANYBF16_LANE f32 zero_point(TENSOR(ZERO, zeros), long strip, long blocks, long b
 #endif
 }
 
-KERNEL(STRIP / COLUMNS)
-quantized(TENSOR(OUT, out), TENSOR(float32, a), TENSOR(uint8, weights), TENSOR(SCALE, scales),
-          TENSOR(ZERO, zeros), TENSOR(float32, bias), long m, long n, long blocks,
-          long block_size) {
+KERNEL(GROUP)
+quantized(long first_group, TENSOR(OUT, out), TENSOR(float32, a), TENSOR(uint8, weights),
+          TENSOR(SCALE, scales), TENSOR(ZERO, zeros), TENSOR(float32, bias), long m, long n,
+          long blocks, long block_size) {
   const long row_tiles = (m + ROWS - 1) / ROWS;
   const long first_row = group_id() % row_tiles * ROWS;
   const long strip = group_id() / row_tiles;

@@ -5,8 +5,8 @@
 
 // A team for each run of each result. Run r of result p goes to out[r * count + p].
 KERNEL(GROUP)
-reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count, long length,
-            long stride, long identity) {
+reduce_runs(long first_group, TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count,
+            long length, long stride, long identity) {
   LOCAL ACC all_cells[GROUP];
   // Neighbouring items read neighbouring elements, along the reduced axis or across it.
   const int lane = CONTIGUOUS ? local_id() % TEAM : local_id() / TEAMS;
@@ -25,13 +25,17 @@ reduce_runs(TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count
 
 #else
 
-// In place, along the middle axis of [count / inner, length, inner].
-KERNEL(GROUP) scan(TENSOR(OUT, values), long count, long length, long inner) {
+// In place, along the middle axis of [count / inner, length, inner]. The sums before `begin` are
+// done.
+KERNEL(GROUP)
+scan(long first_group, TENSOR(OUT, values), long count, long length, long inner, long begin,
+     long end) {
   if (global_id() >= count) return;
   values += values_start + global_id() / inner * length * inner + global_id() % inner;
-  ACC total = LOAD(OUT)(values[0]);
-  values[0] = STORE(OUT)(total);
-  for (long i = 1; i < length; ++i) {
+  const long last_done = max(begin - 1, 0l);
+  ACC total = LOAD(OUT)(values[last_done * inner]);
+  values[last_done * inner] = STORE(OUT)(total);
+  for (long i = last_done + 1; i < end; ++i) {
     total = COMBINE(total, LOAD(OUT)(values[i * inner]));
     values[i * inner] = STORE(OUT)(total);
   }

@@ -1,6 +1,6 @@
 // Compares the native instructions that are switched on with the lane code. An item takes one bf16.
 
-KERNEL(GROUP) self_test(TENSOR(int64, failed)) {
+KERNEL(GROUP) self_test(long first_group, TENSOR(uint8, passed)) {
   const ushort a = (ushort)global_id();
   bool wrong = false;
   // Below a tie, on it and above it, with and without the low bit.
@@ -15,5 +15,5 @@ KERNEL(GROUP) self_test(TENSOR(int64, failed)) {
     wrong |= with_canonical_nan(native_fma_bf16(a, b, c)) != high_half(exact);
 #endif
   }
-  if (wrong) failed[failed_start] = 1;
+  passed[passed_start + a] = !wrong;
 }

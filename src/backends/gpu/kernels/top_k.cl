@@ -18,19 +18,24 @@ ANYBF16_LANE bool precedes(long key, long index, long other_key, long other_inde
   return key > other_key || (key == other_key && index < other_index);
 }
 
+// Searches elements [begin, end) for places [first_place, end_place). `positions` has the earlier
+// places, and the best element before `begin`.
 KERNEL(GROUP)
-top_k(TENSOR(int64, positions), TENSOR(IN, in), long length, long k, long largest, long nan_first) {
+top_k(long first_group, TENSOR(int64, positions), TENSOR(IN, in), long length, long k, long largest,
+      long nan_first, long first_place, long end_place, long begin, long end) {
   LOCAL long keys[GROUP];
   LOCAL long indices[GROUP];
   const int lane = local_id();
   in += in_start + group_id() * length;
-  long last_key = 0;
-  long last = -1;
-  for (long place = 0; place < k; ++place) {
-    long best_key = 0;
-    long best = -1;
-    for (long i = lane; i < length; i += GROUP) {
-      const long key = key_of(LOAD(IN)(in[i]), largest, nan_first);
+  positions += positions_start + group_id() * k;
+#define KEY_AT(i) key_of(LOAD(IN)(in[i]), largest, nan_first)
+  long last = first_place > 0 ? positions[first_place - 1] : -1;
+  long last_key = last >= 0 ? KEY_AT(last) : 0;
+  for (long place = first_place; place < end_place; ++place) {
+    long best = begin > 0 && lane == 0 ? positions[place] : -1;
+    long best_key = best >= 0 ? KEY_AT(best) : 0;
+    for (long i = begin + lane; i < end; i += GROUP) {
+      const long key = KEY_AT(i);
       const bool remains = place == 0 || precedes(last_key, last, key, i);
       if (remains && precedes(key, i, best_key, best)) {
         best_key = key;
@@ -49,6 +54,6 @@ top_k(TENSOR(int64, positions), TENSOR(IN, in), long length, long k, long larges
     synchronize();
     last_key = keys[0];
     last = indices[0];
-    if (lane == 0) positions[positions_start + group_id() * k + place] = last;
+    if (lane == 0) positions[place] = last;
   }
 }

@@ -2,8 +2,9 @@
 // for each spatial axis, fastest first: the input's extent, the result's, and the window's size,
 // stride, dilation and leading pad.
 
-#define PARAMETERS \
-  TENSOR(OUT, out), TENSOR(IN, in), WORDS(window), long rank, long taps, long channels, long count
+#define PARAMETERS                                                                         \
+  long first_group, TENSOR(OUT, out), TENSOR(IN, in), WORDS(window), long rank, long taps, \
+      long channels, long count
 
 // The input pixel under one tap of the window at `pixel`, or -1 in the padding.
 ANYBF16_LANE long source_pixel(WORDS(window), long rank, long pixel, long tap) {
@@ -35,11 +36,12 @@ ANYBF16_LANE long source_pixel(WORDS(window), long rank, long pixel, long tap) {
 
 #if defined(COMBINE)
 
-KERNEL(GROUP) pool(PARAMETERS, long identity) {
+// `out` has the results of the taps before `first_tap`.
+KERNEL(GROUP) pool(PARAMETERS, long identity, long first_tap, long end_tap) {
   FIND_CHANNELS;
   ACC results[RUN];
-  FOR_RUN(e, own) results[e] = ON_ACC(from_bits)(identity);
-  for (long tap = 0; tap < taps; ++tap) {
+  FOR_RUN(e, own) results[e] = first_tap == 0 ? ON_ACC(from_bits)(identity) : LOAD(OUT)(out[e]);
+  for (long tap = first_tap; tap < end_tap; ++tap) {
     const long source = source_pixel(window, rank, pixel, tap);
     if (source < 0) continue;
     FOR_RUN(e, own) results[e] = COMBINE(results[e], LOAD(IN)(in[source * channels + e]));

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <mutex>
 #include <type_traits>
+#include <utility>
 
 #include "backends/gpu/drivers.hpp"
 #include "backends/gpu/shared_library.hpp"
@@ -25,13 +26,17 @@ struct Api {
   ANYBF16_IMPORT(clCreateKernel);
   ANYBF16_IMPORT(clCreateProgramWithBinary);
   ANYBF16_IMPORT(clCreateProgramWithSource);
+  ANYBF16_IMPORT(clEnqueueFillBuffer);
   ANYBF16_IMPORT(clEnqueueNDRangeKernel);
   ANYBF16_IMPORT(clEnqueueReadBuffer);
   ANYBF16_IMPORT(clEnqueueWriteBuffer);
   ANYBF16_IMPORT(clFinish);
+  ANYBF16_IMPORT(clFlush);
   ANYBF16_IMPORT(clGetDeviceIDs);
   ANYBF16_IMPORT(clGetDeviceInfo);
+  ANYBF16_IMPORT(clGetKernelWorkGroupInfo);
   ANYBF16_IMPORT(clGetPlatformIDs);
+  ANYBF16_IMPORT(clGetPlatformInfo);
   ANYBF16_IMPORT(clGetProgramBuildInfo);
   ANYBF16_IMPORT(clGetProgramInfo);
   ANYBF16_IMPORT(clReleaseMemObject);
@@ -83,9 +88,26 @@ T property(cl_device_id device, cl_device_info name) {
   }
 }
 
+std::string property(cl_platform_id platform, cl_platform_info name) {
+  const auto text = list_from<std::string>(
+      [&](auto... rest) { return cl().clGetPlatformInfo(platform, name, rest...); });
+  return text.substr(0, text.find('\0'));
+}
+
+Limits limits_of(cl_device_id device, bool has_watchdog) {
+  // The second is a list, which starts with the one axis that is used.
+  const auto items = std::min(property<std::size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+                              property<std::size_t>(device, CL_DEVICE_MAX_WORK_ITEM_SIZES));
+  return {.group_size = static_cast<int>(std::min<std::size_t>(items, INT32_MAX)),
+          .buffer_bytes = property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
+          .compute_units = static_cast<int>(property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS)),
+          .has_watchdog = has_watchdog};
+}
+
 class OpenClDriver final : public Driver {
  public:
-  OpenClDriver(cl_device_id device, const std::string& our_name) : device_(device) {
+  OpenClDriver(cl_platform_id platform, cl_device_id device, const std::string& our_name)
+      : device_(device) {
     const auto text = [&](cl_device_info name) { return property<std::string>(device, name); };
     const std::string extensions = text(CL_DEVICE_EXTENSIONS);
     const std::string extra(setting("ANYBF16_OPENCL_OPTIONS"));
@@ -115,6 +137,16 @@ class OpenClDriver final : public Driver {
             .f16 = has(extensions, "cl_khr_fp16"),
             .f64 = has(extensions, "cl_khr_fp64") && !has(extra, "ANYBF16_NO_F64"),
             .f32_subnormals = (floats & CL_FP_DENORM) != 0 && !has(extra, "-cl-denorms-are-zero")}};
+    const bool has_fma = (floats & CL_FP_FMA) != 0;
+    info_.has_software_fma = !has_fma && has(property(platform, CL_PLATFORM_VENDOR), "Mesa");
+    // Intel's runtime for CPUs reports none, and uses the processor's.
+    if (info_.has_software_fma || (!has_fma && !is_cpu)) {
+      info_.device.notes.emplace_back(
+          "the driver reports no fused multiply-add, so products and functions may be very slow");
+    }
+    info_.driver = property(platform, CL_PLATFORM_NAME) + " " + text(CL_DRIVER_VERSION);
+    // OpenCL cannot be asked whether a GPU has a watchdog.
+    info_.limits = limits_of(device, info_.lanes == 1);
     info_.dialect = "opencl";
     info_.compiler =
         text(CL_DEVICE_NAME) + text(CL_DEVICE_VERSION) + text(CL_DRIVER_VERSION) + options_;
@@ -125,8 +157,17 @@ class OpenClDriver final : public Driver {
   Handle allocate(std::size_t bytes) override {
     cl_int status = CL_SUCCESS;
     cl_mem buffer = cl().clCreateBuffer(context(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
-    if (!is_out_of_memory(status)) check(status, "allocating");
-    return buffer;
+    if (status == CL_SUCCESS) {
+      // A driver may find the memory only at a buffer's first use, so here is one.
+      const cl_uint zero = 0;
+      status = cl().clEnqueueFillBuffer(queue(), buffer, &zero, sizeof zero, 0, sizeof zero, 0,
+                                        nullptr, nullptr);
+      if (status == CL_SUCCESS) return buffer;
+      release(buffer);
+    }
+    if (!is_out_of_memory(status) && status != CL_OUT_OF_RESOURCES) check(status, "allocating");
+    wait();  // Queued work holds on to released buffers, whose memory a second try may need.
+    return nullptr;
   }
 
   void release(Handle buffer) noexcept override {
@@ -146,6 +187,8 @@ class OpenClDriver final : public Driver {
   }
 
   void wait() override { check(cl().clFinish(queue()), "running kernels"); }
+
+  void flush() override { check(cl().clFlush(queue()), "running kernels"); }
 
   std::string compile(const std::string& source) override {
     const char* text = source.c_str();
@@ -179,6 +222,18 @@ class OpenClDriver final : public Driver {
     cl_kernel kernel = cl().clCreateKernel(static_cast<cl_program>(module), name.c_str(), &status);
     check(status, "finding a kernel");
     return kernel;
+  }
+
+  bool fits(Handle kernel, int group_size) override {
+    const auto ask = [&](cl_kernel_work_group_info name) {
+      std::uint64_t value = 0;
+      check(cl().clGetKernelWorkGroupInfo(static_cast<cl_kernel>(kernel), device_, name,
+                                          sizeof value, &value, nullptr),
+            "asking what a kernel needs");
+      return value;
+    };
+    return std::cmp_less_equal(group_size, ask(CL_KERNEL_WORK_GROUP_SIZE)) &&
+           ask(CL_KERNEL_LOCAL_MEM_SIZE) <= property<cl_ulong>(device_, CL_DEVICE_LOCAL_MEM_SIZE);
   }
 
   void launch(Handle handle, std::int64_t groups, int group_size,
@@ -267,7 +322,8 @@ Drivers opencl_drivers() {
     for (cl_device_id device : handles_from<cl_device_id>(query)) {
       if (!is_usable(device)) continue;
       const std::string name = fmt::format("opencl:{}", drivers.size());
-      drivers.push_back({name, [=] { return std::make_unique<OpenClDriver>(device, name); }});
+      drivers.push_back(
+          {name, [=] { return std::make_unique<OpenClDriver>(platform, device, name); }});
     }
   }
   require(!drivers.empty(), "no device has OpenCL 1.2, a compiler and 64-bit addresses");

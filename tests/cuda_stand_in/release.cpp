@@ -1,0 +1,3 @@
+#include "release.hpp"
+
+int stand_in::release() { return MAJOR == 12 ? 12090 : 13000; }
