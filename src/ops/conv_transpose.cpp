@@ -62,8 +62,9 @@ Tensor patches_of(const Tensor& x, const Tensor& matrices, const Window& window,
   const Tensor rows = reshape(x, {element_count(pixels), groups, matrices.shape(1)});
   if (matrices.shape(1) == 1 && !is_packed(matrices)) {  // Sums of one term need no product kernel.
     const Tensor weights = contiguous(reshape(matrices, {groups, taps, outputs}).move_axis(0, 1));
+    const Tensor repeated = contiguous(rows.broadcast_to({rows.shape(0), groups, outputs}));
     return reshape(
-        map([](Expr v, Expr w) { return widen(v) * widen(w); }, rows.unsqueeze(1), weights),
+        map([](Expr v, Expr w) { return widen(v) * widen(w); }, repeated.unsqueeze(1), weights),
         pixels + window.size + Dims{groups, outputs});
   }
   const Tensor products = matmul(rows.move_axis(1, 0), matrices, wide);

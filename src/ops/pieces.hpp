@@ -7,6 +7,7 @@
 #include "anybf16/interrupt.hpp"
 #include "anybf16/tensor.hpp"
 #include "core/shapes.hpp"
+#include "ops/devices.hpp"
 
 namespace anybf16::ops {
 
@@ -23,9 +24,12 @@ struct Piece {
 };
 
 /// Calls `visit` with pieces of at most `limit` indices that cover `extents`, which has no zero.
-/// Each is one stretch of the row-major order, and they come from the last to the first.
+/// Each is one stretch of the row-major order, and they come from the last to the first. On a
+/// device they are far larger, since there a launch costs more than a pass over memory.
 template <class Visit>
 void for_each_piece(const Dims& extents, std::int64_t limit, const Visit& visit) {
+  constexpr std::int64_t device_factor = 256;
+  if (current_backend().memory() != nullptr) limit *= device_factor;
   Dims steps = extents;
   Dims counts = extents;
   for (int axis = extents.size() - 1; axis >= 0; --axis) {

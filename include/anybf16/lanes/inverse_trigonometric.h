@@ -88,7 +88,9 @@ ANYBF16_LANE f32 atan_f32(f32 x) {
 ANYBF16_LANE Wide small_arcsine(f32 x, mask folded) {
   const f32 square = select(folded, fma(abs_f32(x), -0.5f, 0.5f), x * x);
   const f32 sine = select(folded, rounded_root(square), abs_f32(x));
-  return wide_pair(sine, rounded_product(sine * square, asin_polynomial(square)));
+  // The root's rounding error counts most near 1/2, where it is about equal to the remainder.
+  const f32 rest = select(folded, fma(-sine, sine, square), 0.0f);
+  return wide_pair(sine, fma(sine * square, asin_polynomial(square), rest));
 }
 
 ANYBF16_LANE f32 asin_f32(f32 x) {

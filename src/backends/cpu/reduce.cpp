@@ -128,6 +128,7 @@ bool has_few_terms(const Reduce& work) {
   constexpr std::int64_t least_long_run = 64;
   const std::int64_t length = work.in.shape(-1);
   if (length > reduction_partials || work.out.size() < least_long_run) return false;
+  if (length == 1) return true;
   const Tensor first_terms = work.in.at(-1, 0);
   const MergedAxes axes(std::array{&work.out, &first_terms}, MergedAxes::Order::memory);
   return axes.extents[0] < least_long_run || axes.strides[0][1] != size_of(work.in.dtype());

@@ -12,6 +12,7 @@
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
+#include "ops/pieces.hpp"
 
 namespace anybf16::onnx_import {
 namespace {
@@ -219,24 +220,7 @@ std::vector<Axis> plan_axes(const Settings& s, const Tensor& x, const Tensor& ro
   return axes;
 }
 
-Tensor resize_axes(const Settings& s, const Tensor& x, std::vector<Axis> axes) {
-  Dims shape = x.shape();
-  for (const Axis& axis : axes) {
-    shape[axis.index] = axis.new_extent;
-    require_memory(axis.new_extent * 6 *
-                   std::int64_t{sizeof(double)});  // For its coordinates and weights.
-  }
-  if (element_count(shape) == 0) return Tensor::empty(x.dtype(), shape);
-  // PyTorch and ONNX Runtime both ignore scales that are too close to 1 to change the shape.
-  if (shape == x.shape() && s.transform != Transform::tf_crop_and_resize) return x;
-  require_memory(element_count(shape) * size_of(x.dtype()));
-  if (s.mode == Mode::nearest) {
-    // The order changes nothing, and the last axis, which goes element by element, should meet the
-    // smallest tensor: so first the axes that shrink, and then the others from the last.
-    std::ranges::sort(axes, {}, [](const Axis& a) {
-      return a.new_extent < a.old_extent ? a.index : 2 * max_rank - a.index;
-    });
-  }
+Tensor resize_axes(const Settings& s, const Tensor& x, const std::vector<Axis>& axes) {
   Tensor result = x;
   std::vector<Tensor> outside;
   for (const Axis& axis : axes) {
@@ -269,6 +253,43 @@ Tensor resize_axes(const Settings& s, const Tensor& x, std::vector<Axis> axes) {
                   result);
 }
 
+Tensor resize_all(const Settings& s, const Tensor& x, std::vector<Axis> axes) {
+  Dims shape = x.shape();
+  for (const Axis& axis : axes) {
+    shape[axis.index] = axis.new_extent;
+    require_memory(axis.new_extent * 6 *
+                   std::int64_t{sizeof(double)});  // For its coordinates and weights.
+  }
+  if (element_count(shape) == 0) return Tensor::empty(x.dtype(), shape);
+  // PyTorch and ONNX Runtime both ignore scales that are too close to 1 to change the shape.
+  if (shape == x.shape() && s.transform != Transform::tf_crop_and_resize) return x;
+  require_memory(element_count(shape) * size_of(x.dtype()));
+  if (s.mode == Mode::nearest) {
+    // The order changes nothing, and the last axis, which goes element by element, should meet the
+    // smallest tensor: so first the axes that shrink, and then the others from the last.
+    std::ranges::sort(axes, {}, [](const Axis& a) {
+      return a.new_extent < a.old_extent ? a.index : 2 * max_rank - a.index;
+    });
+  }
+
+  // Interpolation makes many passes. They stay in cache if it takes a few channels at a time.
+  int outer = x.rank();
+  for (const Axis& axis : axes) {
+    const bool stays = axis.scale.value() == 1 && axis.roi_start == 0 && axis.roi_end == 1;
+    if (!stays) outer = std::min(outer, axis.index);
+  }
+  std::erase_if(axes, [&](const Axis& axis) { return axis.index < outer; });
+  if (s.mode == Mode::nearest || outer == 0) return resize_axes(s, x, axes);
+  constexpr std::int64_t piece_elements = 96 << 10;
+  const Dims cut = Dims::range(0, outer);
+  Tensor out = ops::allocate(x.dtype(), shape);
+  ops::for_each_piece(shape.first(outer), piece_elements / element_count(shape.from(outer)),
+                      [&](const ops::Piece& piece) {
+                        ops::copy_into(resize_axes(s, piece.of(x, cut), axes), piece.of(out, cut));
+                      });
+  return out;
+}
+
 /// Upsample, and Resize in opset 10, have only scales, as input 1.
 void resize(Builder& n) {
   Settings s{n.choice<Mode>("mode", {"nearest", "linear", "cubic"})};
@@ -290,7 +311,7 @@ void resize(Builder& n) {
   }
   n.attribute_as_input("scales", 1);
   n.compute([s, modern](const Call& in) {
-    return resize_axes(s, in[0], plan_axes(s, in[0], in[1], in[modern ? 2 : 1], in[3]));
+    return resize_all(s, in[0], plan_axes(s, in[0], in[1], in[modern ? 2 : 1], in[3]));
   });
 }
 
