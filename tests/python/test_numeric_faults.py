@@ -6,7 +6,7 @@ The C++ tests have the rest: the number type's limits and formatting, and flush-
 import anybf16
 import numpy as np
 import pytest
-from support import BF16, assert_same_bits, bits, from_bits, parse, run
+from support import BF16, assert_same_bits, bits, from_bits, parse, run, wide
 
 
 def f32(*patterns):
@@ -96,3 +96,46 @@ def test_fusion_skips_no_rounding():
 def test_a_pair_of_casts_is_kept():
     model = parse("g (float[1] x) => (float[1] y) { t = Cast<to=16>(x) y = Cast<to=1>(t) }")
     assert_same_bits(run(model, x=f32(0x3F80FFFF))[0], f32(0x3F810000))
+
+
+def test_the_f32_arcsine_is_within_2_ulp_where_its_formulas_meet():
+    x = np.arange(*np.float32([0.49, 0.58]).view(np.uint32), dtype=np.uint32).view(np.float32)
+    assert np.abs(anybf16.asin(x) - np.arcsin(wide(x))).max() <= 2 * 2.0**-24
+
+
+def test_running_sums_of_int32_widen_as_arrays_and_wrap_in_a_graph():
+    x = np.full(3, 2**30, np.int32)
+    np.testing.assert_array_equal(anybf16.cumsum(x), np.cumsum(x), strict=True)
+    (y,) = run(parse("g (int32[3] x) => (y) { y = CumSum(x, axis) }", axis=0), x=x)
+    np.testing.assert_array_equal(y, np.cumsum(x, dtype=np.int32), strict=True)
+
+
+def test_int32_division_is_exact_at_the_ends_of_its_range():
+    ends = [-(2**31), -(2**31) + 1, -7, -1, 1, 3, 2**31 - 2, 2**31 - 1]
+    a, b = (x.ravel() for x in np.meshgrid(ends, ends))
+    model = parse("g (int32[n] a, int32[n] b) => (q, r) { q = Div(a, b)  r = Mod<fmod = 1>(a, b) }")
+    quotients, rests = run(model, a=a.astype(np.int32), b=b.astype(np.int32))
+    np.testing.assert_array_equal(quotients, (np.sign(a * b) * (abs(a) // abs(b))).astype(np.int32))
+    np.testing.assert_array_equal(rests, np.fmod(a, b))
+
+
+def test_f16_casts_keep_or_settle_every_nan():
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    widened = anybf16.cast(halves, np.float32)
+    nan = np.isnan(halves)
+    patterns = halves.view(np.uint16).astype(np.uint32)
+    kept = (patterns >> 15 << 31) | 0x7F800000 | (patterns & 0x3FF) << 13
+    np.testing.assert_array_equal(widened[~nan], halves[~nan])
+    np.testing.assert_array_equal(widened.view(np.uint32)[nan], kept[nan])
+    np.testing.assert_array_equal(
+        anybf16.cast(widened, np.float16).view(np.uint16), np.where(nan, 0x7E00, patterns)
+    )
+
+
+def test_an_aligned_grid_of_one_element_lies_at_the_centre():
+    model = parse(
+        "g (float[1, 2, 3] t) => (y) { y = AffineGrid<align_corners = 1>(t, size) }",
+        size=[1, 1, 1, 3],
+    )
+    (y,) = run(model, t=np.float32([[[1, 0, 0], [0, 1, 0]]]))
+    assert y.tolist() == [[[[-1, 0], [0, 0], [1, 0]]]]
