@@ -40,7 +40,7 @@ struct Device {
 
 std::vector<Device> devices();
 
-/// The name of each kind of back end that has no device, such as "cuda", and the reason.
+/// Each back end or device that cannot be used, such as "cuda" or "cuda:1", and the reason.
 std::vector<std::pair<std::string, std::string>> absent_backends();
 
 /// The device called `name`. Throws if there is none.

@@ -141,7 +141,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     switch (attribute) {
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, card.sm / 10);
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, card.sm % 10);
-      case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, 1);
+      // One multiprocessor and a watchdog, so that little work is cut into several launches.
+      case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: return give(value, 1);
       default: return CUDA_ERROR_INVALID_VALUE;
     }
