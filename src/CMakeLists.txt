@@ -92,6 +92,9 @@ anybf16_add_layer(cli
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES
   COMPILE_DEFINITIONS ANYBF16_VERSION="${PROJECT_VERSION}")
+# The tool checks devices that the operations would refuse.
+set_source_files_properties(cli/devices.cpp PROPERTIES
+  INCLUDE_DIRECTORIES $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 # Printing and parsing arguments gain nothing from the optimiser, which would triple their build time.
 target_compile_options(anybf16_cli PRIVATE -O1)
 

@@ -36,7 +36,7 @@ void bind_devices(nb::module_& module) {
       });
   module.def("devices", devices, "The devices that anybf16 can use.");
   module.def("absent_backends", absent_backends,
-             "The name of each back end that has no device, and why.");
+             "The name of each back end or device that cannot be used, and why.");
   module.def("set_num_threads", set_num_threads, "threads"_a,
              "Limit the threads of array functions, and of sessions without a limit of their own.");
   module.def("get_num_threads", get_num_threads, "The limit that set_num_threads sets.");

@@ -29,9 +29,6 @@ anybf16_add_layer(backends/gpu
 target_sources(anybf16_gpu PRIVATE "${embedded_kernels}")
 target_include_directories(anybf16_gpu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(anybf16_gpu SYSTEM PRIVATE "${OPENCL_INCLUDE_DIR}")
-# The tool checks devices that the operations would refuse.
-set_source_files_properties(cli/devices.cpp PROPERTIES
-  INCLUDE_DIRECTORIES $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 # These run once, and optimising them further would only slow the build.
 set_source_files_properties(backends/gpu/check/function_cases.cpp backends/gpu/check/primitive_cases.cpp
   PROPERTIES COMPILE_OPTIONS -O1)

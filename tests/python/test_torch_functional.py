@@ -11,9 +11,10 @@ import anybf16
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 from operator_cases import Draw
-from torch.nn import functional as F
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
 
 CALLS = 8  # In one export.
 SEEDS = range(int(os.environ.get("ANYBF16_TEST_SEEDS", 1)))
