@@ -1,17 +1,21 @@
-# anybf16_add_layer(<folder under src> SOURCES <file>... [USES <target>...] [PRIVATE <target>...])
+# anybf16_add_layer(<folder under src> [EXCEPT <regex>] [USES <target>...] [PRIVATE <target>...])
 #
-# Makes the object library anybf16_<last part of folder>. Each layer gets an include root that holds
-# only a link to its own folder, so including a header from a layer outside USES does not compile.
+# Makes the object library anybf16_<last part of folder> of the folder's C++ files. Each layer gets
+# an include root that holds only a link to its own folder, so including a header from a layer
+# outside USES does not compile.
 function(anybf16_add_layer folder)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "EXCEPT" "USES;PRIVATE")
   cmake_path(GET folder FILENAME name)
   cmake_path(GET folder PARENT_PATH parent)
   set(root "${PROJECT_BINARY_DIR}/layers/${name}")
   file(MAKE_DIRECTORY "${root}/${parent}")
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/src/${folder}" "${root}/${folder}" SYMBOLIC)
 
-  list(TRANSFORM layer_SOURCES PREPEND "${PROJECT_SOURCE_DIR}/src/${folder}/")
-  add_library(anybf16_${name} OBJECT ${layer_SOURCES})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/${folder}/*.cpp")
+  if(layer_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "${layer_EXCEPT}")
+  endif()
+  add_library(anybf16_${name} OBJECT ${sources})
   target_include_directories(anybf16_${name} PUBLIC "${root}")
   target_link_libraries(anybf16_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
 endfunction()

@@ -2,8 +2,8 @@
 DEVICE ?= cuda:0
 CARDS ?= sm_61 sm_90
 DEVICE_TEST := build/release/tests/device_test --gtest_brief=1
-DEVICE_TESTS := $(addprefix tests/python/test_,$(addsuffix .py,\
-  models onnx_nodes products arrays graphs numeric_faults loading language_operators generate))
+DEVICE_TESTS := $(addprefix tests/python/,ops graph session/test_models.py generate/test_generate.py \
+  $(patsubst %,frontends/test_%.py,onnx_nodes numeric_faults loading language_operators random_operators))
 RUN_LLAMA := anybf16 run tests/models/llama/model.onnx --inputs tests/models/llama/test_data_set_1
 
 ON_INTEL := OCL_ICD_VENDORS=$(ENV)/etc/OpenCL/vendors/intel-ocl-cpu.icd DEVICE=opencl:0

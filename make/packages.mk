@@ -11,7 +11,7 @@ dist: .conda/.dev ## Build the source package and a self-contained wheel in dist
 
 test-torch: dist $(TORCH_ENV)/.ready ## Test the wheel beside PyTorch
 	$(TORCH_ENV)/bin/python -m pip install --quiet --root-user-action=ignore --force-reinstall --no-deps dist/*.whl
-	$(TORCH_ENV)/bin/python -m pytest tests/python/test_torch_*.py
+	$(TORCH_ENV)/bin/python -m pytest tests/python/pytorch
 
 # PyPI's PyTorch brings 4 GB of CUDA, and conda-forge's does not solve beside libonnx.
 $(TORCH_ENV)/.ready: make/packages.mk pyproject.toml

@@ -16,10 +16,10 @@ accuracy: build .conda-peers/.ready ## Count the wrong results of PyTorch and ml
 test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and SIZE, and test those
 	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/default --seed $(SEED) --size $(SIZE)
 	$(PEERS_PYTHON) tools/make_models.py $(EXPORTS)/opset23 --seed $(SEED) --size $(SIZE) --opset 23
-	ANYBF16_TEST_MODELS=$(EXPORTS) python -m pytest tests/python/test_models.py
+	ANYBF16_TEST_MODELS=$(EXPORTS) python -m pytest tests/python/session/test_models.py
 
 test-checkpoints: build .conda-peers/.ready ## Download real models, export them and test those
-	$(PEERS_PYTHON) -m pytest --capture=no tests/python/test_checkpoints.py
+	$(PEERS_PYTHON) -m pytest --capture=no tests/python/session/test_checkpoints.py
 
 # A virtual environment that also sees the packages in .conda.
 .conda-peers/.ready: pyproject.toml | .conda/.dev

@@ -44,7 +44,7 @@ $(AARCH64_CXX):
 	"$(CONDA)" create -y -p $(AARCH64_ENV) --override-channels -c conda-forge gxx_linux-aarch64
 
 $(PORTABLE)/aarch64_header $(PORTABLE)/aarch64_flushing: $(DEVICES)/header_device.cpp
-$(PORTABLE)/aarch64_highway: $(DEVICES)/highway_device.cpp src/backends/cpu/lanes-inl.h
+$(PORTABLE)/aarch64_highway: $(DEVICES)/highway_device.cpp src/backends/cpu/simd/lanes-inl.h
 
 $(PORTABLE)/aarch64_flushing: DEVICE_FLAGS += -DANYBF16_FLUSHES_DENORMALS=1
 # Highway's headers are the same for every processor, so this machine's copy serves.
@@ -55,7 +55,7 @@ $(addprefix $(PORTABLE)/,$(AARCH64_DEVICES)): $(DEVICE_HEADERS) | build $(AARCH6
 	$(AARCH64_CXX) -static $(DEVICE_FLAGS) $(filter %.cpp,$^) -o $@
 
 # The array functions and the CPU's kernels. They need no library that is not all headers.
-AARCH64_OBJECTS := $(patsubst %.cpp,$(PORTABLE)/%.o,$(wildcard src/core/*.cpp src/backends/cpu/*.cpp src/ops/*.cpp) \
+AARCH64_OBJECTS := $(patsubst %.cpp,$(PORTABLE)/%.o,$(shell find src/base src/core src/backends/cpu src/ops -name '*.cpp') \
   $(addprefix tests/backends/,cpu_alone.cpp digests.cpp works.cpp))
 -include $(AARCH64_OBJECTS:.o=.d)
 

@@ -5,9 +5,8 @@ FUZZ_SECONDS ?= 900
 IN_ASAN := LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).so) \
   ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$$(echo $(ASAN)/installed/lib/python3.*/site-packages) \
   ANYBF16_TEST_TOOL=$(ASAN)/installed/bin/anybf16
-SANITIZED_TESTS := $(addprefix tests/python/test_,$(addsuffix .py,\
-  arrays convert embedding findings generate graphs language_operators loading model_files \
-  numeric_faults onnx_nodes products random_operators resize))
+SANITIZED_TESTS := $(addprefix tests/python/,\
+  ops graph frontends convert generate/test_generate.py session/test_embedding.py)
 
 .PHONY: asan test-sanitizers fuzz
 

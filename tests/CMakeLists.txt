@@ -1,7 +1,7 @@
 # The runtime's C++ tests. tests/python checks its results against NumPy and ONNX.
 add_executable(runtime_test
-  core/backend_test.cpp core/system_limits_test.cpp core/tensor_test.cpp graph/passes_test.cpp
-  io/proto_file_test.cpp onnx/session_test.cpp onnx/threads_test.cpp ops/array_test.cpp)
+  base/limits_test.cpp core/backend_test.cpp core/tensor_test.cpp graph/passes_test.cpp
+  io/proto_file_test.cpp session/session_test.cpp session/threads_test.cpp ops/array_test.cpp)
 target_link_libraries(runtime_test PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
 target_include_directories(runtime_test PRIVATE $<TARGET_PROPERTY:anybf16_io,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_options(runtime_test PRIVATE $<TARGET_PROPERTY:anybf16_io,INTERFACE_COMPILE_OPTIONS>)

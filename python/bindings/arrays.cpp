@@ -9,7 +9,7 @@
 #include <string>
 #include <utility>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "module.hpp"
 #include "tensors.hpp"
 

@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "module.hpp"
 
 namespace anybf16::python {

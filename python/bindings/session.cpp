@@ -9,7 +9,7 @@
 #include <algorithm>
 
 #include "arrays.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "module.hpp"
 
 namespace anybf16::python {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "anybf16/array.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::python {
 namespace {

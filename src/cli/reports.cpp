@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/check.hpp"
 #include "cli/stopwatch.hpp"
-#include "core/check.hpp"
 
 namespace anybf16::cli {
 namespace {

@@ -2,10 +2,10 @@
 
 #include "anybf16/tensor_file.hpp"
 #include "anybf16/test_data.hpp"
+#include "base/check.hpp"
 #include "cli/commands.hpp"
 #include "cli/reports.hpp"
 #include "cli/stopwatch.hpp"
-#include "core/check.hpp"
 
 namespace anybf16::cli {
 namespace {

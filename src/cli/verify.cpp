@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "anybf16/array.hpp"
+#include "base/check.hpp"
 #include "cli/commands.hpp"
-#include "core/check.hpp"
 #include "core/program.hpp"
 
 namespace anybf16::cli {

@@ -1,15 +1,6 @@
-#include "core/aspects.hpp"
-
-#include <cstdlib>
+#include "anybf16/device.hpp"
 
 namespace anybf16 {
-
-std::string_view setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
-bool is_switched_on(const char* name) { return !setting(name).empty() && setting(name) != "0"; }
 
 std::vector<std::pair<std::string_view, std::string_view>> Aspects::describe() const {
   const auto how = [](bool native) { return native ? "native" : "emulated"; };

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "anybf16/device.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
+#include "base/float_environment.hpp"
 #include "core/context.hpp"
-#include "core/float_environment.hpp"
 #include "core/primitives.hpp"
 
 namespace anybf16 {

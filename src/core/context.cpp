@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "anybf16/device.hpp"
-#include "core/check.hpp"
-#include "core/system_limits.hpp"
+#include "base/check.hpp"
+#include "base/os/limits.hpp"
 
 namespace anybf16 {
 namespace {
@@ -18,7 +18,7 @@ std::atomic<int> default_threads = 0;
 }  // namespace
 
 int core_count() {
-  static const int cores = usable_cores();
+  static const int cores = os::usable_cores();
   return cores;
 }
 

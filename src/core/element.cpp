@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "anybf16/lanes/scalar.hpp"
-#include "core/float_environment.hpp"
+#include "base/float_environment.hpp"
 
 namespace anybf16 {
 

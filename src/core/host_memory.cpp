@@ -1,22 +1,21 @@
 #include "core/host_memory.hpp"
 
-#include <pthread.h>
 #include <sanitizer/asan_interface.h>
-#include <sys/mman.h>
 
 #include <atomic>
 #include <cstdlib>
 
 #include "anybf16/device.hpp"
+#include "base/check.hpp"
+#include "base/os/limits.hpp"
+#include "base/os/pages.hpp"
+#include "base/os/threads.hpp"
 #include "core/block_pool.hpp"
-#include "core/check.hpp"
-#include "core/system_limits.hpp"
 
 namespace anybf16 {
 namespace {
 
 constexpr std::size_t cache_line = 64;
-constexpr std::size_t huge_page = 2 << 20;
 /// malloc reuses smaller blocks well enough.
 constexpr std::size_t smallest_recycled = 32 << 10;
 
@@ -28,20 +27,14 @@ std::atomic<std::int64_t> chosen_limit = 0;
 /// In recycled blocks that tensors hold. Smaller tensors are bounded by the number of nodes.
 std::atomic<std::int64_t> bytes_in_use = 0;
 
-void* map_pages(std::size_t capacity) {
-  void* block = mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) return nullptr;
-  if (capacity >= huge_page) madvise(block, capacity, MADV_HUGEPAGE);
-  return block;
-}
-
 /// Never destroyed, since tensors may outlive static objects.
 BlockPool& idle_blocks() {
   static BlockPool& pool = *[] {
     // A child process must not inherit the lock from a thread that it does not have.
     const auto unlock = [] { idle_blocks().mutex().unlock(); };
-    pthread_atfork([] { idle_blocks().mutex().lock(); }, unlock, unlock);
-    return new BlockPool(map_pages, munmap);
+    os::on_fork(
+        {.before = [] { idle_blocks().mutex().lock(); }, .in_parent = unlock, .in_child = unlock});
+    return new BlockPool(os::map_pages, os::unmap_pages);
   }();
   return pool;
 }
@@ -87,7 +80,7 @@ void set_memory_limit(std::int64_t bytes) {
 }
 
 std::int64_t get_memory_limit() {
-  static const std::int64_t usable = usable_memory();
+  static const std::int64_t usable = os::usable_memory();
   const std::int64_t chosen = chosen_limit;
   return chosen > 0 ? chosen : usable;
 }

@@ -8,7 +8,7 @@
 #include <span>
 
 #include "anybf16/tensor.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/program.hpp"
 
 namespace anybf16 {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <limits>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/element.hpp"
 
 namespace anybf16 {

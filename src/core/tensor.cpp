@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/host_memory.hpp"
 #include "core/shapes.hpp"
 

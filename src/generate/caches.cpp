@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/shapes.hpp"
 #include "ops/devices.hpp"
 #include "ops/host.hpp"

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "anybf16/generate.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/context.hpp"
 #include "generate/caches.hpp"
 #include "generate/sampler.hpp"

@@ -6,9 +6,9 @@
 #include <numeric>
 
 #include "anybf16/array.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
+#include "base/float_environment.hpp"
 #include "core/context.hpp"
-#include "core/float_environment.hpp"
 #include "ops/host.hpp"
 
 namespace anybf16::generate {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/context.hpp"
 #include "generate/caches.hpp"
 #include "ops/elementwise.hpp"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/context.hpp"
-#include "graph/passes.hpp"
+#include "graph/passes/passes.hpp"
 #include "ops/devices.hpp"
 #include "ops/movement.hpp"
 

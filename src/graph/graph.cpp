@@ -1,6 +1,6 @@
 #include "graph/graph.hpp"
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "ops/elementwise.hpp"
 
 namespace anybf16::graph {

@@ -12,7 +12,7 @@
 
 #include "anybf16/tensor.hpp"
 #include "core/program.hpp"
-#include "graph/shared_weights.hpp"
+#include "graph/passes/shared_weights.hpp"
 
 namespace anybf16::graph {
 

@@ -1,17 +1,12 @@
 #include "io/file.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
+#include "base/os/mapped_file.hpp"
 #include "core/mapped_buffer.hpp"
-#include "core/write_file.hpp"
 
 namespace anybf16::io {
 namespace {
@@ -25,37 +20,16 @@ void check_length(std::uint64_t length, DType dtype, const Dims& shape) {
 }  // namespace
 
 struct Contents::Mapping {
-  std::filesystem::path path;
-  struct stat status;
+  std::shared_ptr<const os::MappedFile> file;
   std::vector<std::weak_ptr<MappedBuffer>> views;
-
-  /// A file that has been renamed or replaced by another is still whole.
-  bool was_overwritten() const {
-    struct stat now{};
-    return stat(path.c_str(), &now) == 0 && now.st_dev == status.st_dev &&
-           now.st_ino == status.st_ino &&
-           (now.st_size != status.st_size || now.st_mtim.tv_sec != status.st_mtim.tv_sec ||
-            now.st_mtim.tv_nsec != status.st_mtim.tv_nsec);
-  }
 };
 
 Contents Contents::map(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) fail("cannot open the file: {}", last_error());
-  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor,
-                                                                [](const int* d) { close(*d); });
-  struct stat status{};
-  require(fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode), "this is not a regular file");
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size == 0) return hold({});
-
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) fail("cannot map the file: {}", last_error());
+  const auto file = std::make_shared<const os::MappedFile>(path);
   Contents contents;
-  contents.owner_ = std::shared_ptr<void>(address, [size](void* start) { munmap(start, size); });
-  contents.bytes_ = {static_cast<const char*>(address), size};
-  contents.mapping_ = std::make_shared<Mapping>(path, status);
+  contents.owner_ = file;
+  contents.bytes_ = file->bytes();
+  contents.mapping_ = std::make_shared<Mapping>(file);
   return contents;
 }
 
@@ -89,8 +63,8 @@ void Contents::detach_tensors() const {
   for (const auto& view : std::exchange(mapping_->views, {})) {
     if (const auto buffer = view.lock()) buffer->detach();
   }
-  require(!mapping_->was_overwritten(), "{} changed while it was being read",
-          quote(mapping_->path.string()));
+  require(!mapping_->file->was_overwritten(), "{} changed while it was being read",
+          quote(mapping_->file->path().string()));
 }
 
 Tensor copy_tensor(std::string_view bytes, DType dtype, const Dims& shape) {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <regex>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "io/formats.hpp"
 
 namespace anybf16::io {

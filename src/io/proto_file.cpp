@@ -9,7 +9,7 @@
 #include <climits>
 #include <unordered_map>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::io {
 namespace {

@@ -1,8 +1,8 @@
 #include "anybf16/tensor_file.hpp"
 
 #include "anybf16/device.hpp"
-#include "core/check.hpp"
-#include "core/write_file.hpp"
+#include "base/check.hpp"
+#include "base/os/write_file.hpp"
 #include "io/formats.hpp"
 #include "io/proto_file.hpp"
 #include "ops/movement.hpp"
@@ -50,7 +50,7 @@ void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor) {
                  std::string bytes;
                  require(proto.SerializeToString(&bytes),
                          "{} is past the 2 GB that a .pb file can hold", values);
-                 write_file(path, bytes);
+                 os::write_file(path, bytes);
                });
 }
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/element.hpp"
 #include "ops/destination.hpp"
 #include "ops/elementwise.hpp"

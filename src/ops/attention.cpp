@@ -6,7 +6,7 @@
 #include <list>
 #include <vector>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 #include "ops/elementwise.hpp"

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::ops {

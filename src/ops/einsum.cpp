@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 #include "ops/einsum_order.hpp"

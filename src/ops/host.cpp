@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/element.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement.hpp"

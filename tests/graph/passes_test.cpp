@@ -1,5 +1,5 @@
-// That each pass does its work. tests/python/test_graphs.py shows that none changes a result.
-#include "graph/passes.hpp"
+// That each pass does its work. tests/python/graph/test_graphs.py shows that none changes a result.
+#include "graph/passes/passes.hpp"
 
 #include <gtest/gtest.h>
 

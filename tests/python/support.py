@@ -136,7 +136,7 @@ def output_of(*command, folder=ROOT, **environment):
 
 
 def assert_tests_pass(files, **environment):
-    paths = [Path(__file__).with_name(name) for name in files]
+    paths = [Path(__file__).parent / name for name in files]
     output_of(sys.executable, "-m", "pytest", "-x", "-p", "no:cacheprovider", *paths, **environment)
 
 

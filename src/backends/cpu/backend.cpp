@@ -1,12 +1,12 @@
 #include "backends/cpu/backend.hpp"
 
 #include <hwy/timer.h>
-#include <sys/auxv.h>
 
 #include "backends/cpu/kernels.hpp"
-#include "backends/cpu/product.hpp"
-#include "backends/cpu/target.hpp"
-#include "core/aspects.hpp"
+#include "backends/cpu/product/product.hpp"
+#include "backends/cpu/runtime/target.hpp"
+#include "base/os/limits.hpp"
+#include "base/os/settings.hpp"
 
 namespace anybf16::cpu {
 namespace {
@@ -16,21 +16,13 @@ std::string processor_name() {
   return hwy::platform::GetCpuString(name) ? name : "CPU";
 }
 
-bool has_f16_arithmetic() {
-#if defined(__x86_64__)
-  return __builtin_cpu_supports("avx512fp16");
-#else
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDHP) != 0;
-#endif
-}
-
 Device describe_cpu() {
   Device device{.name = "cpu",
                 .hardware = processor_name(),
                 .instruction_set = std::string(name_of(active_target())),
                 .instruction_sets = usable_target_names(),
-                .aspects = {.f16 = has_f16_arithmetic(), .f64 = true, .f32_subnormals = true}};
-  if (tile_kernels().dot_pairs != nullptr && !emulation_forced()) {
+                .aspects = {.f16 = os::has_f16_arithmetic(), .f64 = true, .f32_subnormals = true}};
+  if (tile_kernels().dot_pairs != nullptr && !os::emulation_forced()) {
     device.aspects.native_bf16_dot = native_dot_works();
     if (!device.aspects.native_bf16_dot)
       device.notes.emplace_back("the native bf16 dot product failed its self-test");

@@ -4,9 +4,9 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/aspects.hpp"
-#include "core/check.hpp"
-#include "core/write_file.hpp"
+#include "base/check.hpp"
+#include "base/os/settings.hpp"
+#include "base/os/write_file.hpp"
 
 namespace anybf16::gpu {
 namespace {
@@ -15,9 +15,10 @@ namespace fs = std::filesystem;
 
 /// Empty if there is nowhere to keep files.
 fs::path cache_folder() {
-  if (const auto chosen = setting("ANYBF16_CACHE_DIR"); !chosen.empty()) return chosen;
-  if (const auto base = setting("XDG_CACHE_HOME"); !base.empty()) return fs::path(base) / "anybf16";
-  const auto home = setting("HOME");
+  if (const auto chosen = os::setting("ANYBF16_CACHE_DIR"); !chosen.empty()) return chosen;
+  if (const auto base = os::setting("XDG_CACHE_HOME"); !base.empty())
+    return fs::path(base) / "anybf16";
+  const auto home = os::setting("HOME");
   return home.empty() ? fs::path() : fs::path(home) / ".cache" / "anybf16";
 }
 
@@ -51,7 +52,7 @@ void write_cached(const std::string& key, std::string_view kind, const std::stri
   if (folder.empty()) return;
   try {
     fs::create_directories(folder);
-    write_file(folder / file_name(key, kind), seal(key, contents) + contents);
+    os::write_file(folder / file_name(key, kind), seal(key, contents) + contents);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): it costs only time.
   }
 }

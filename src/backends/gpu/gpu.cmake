@@ -11,21 +11,13 @@ add_custom_command(
   DEPENDS ${kernel_files} ${lane_files} core/wide_functions.h "${CMAKE_CURRENT_LIST_DIR}/embed.cmake"
   VERBATIM)
 
-set(cuda_sources cuda/absent.cpp)
+set(unused "/cuda/(compiler|driver|libraries|matrix_units)\\.cpp$")
 if(ANYBF16_CUDA)
   find_path(CUDA_INCLUDE_DIR nvrtc.h PATH_SUFFIXES targets/x86_64-linux/include targets/sbsa-linux/include REQUIRED)
-  set(cuda_sources cuda/compiler.cpp cuda/driver.cpp cuda/libraries.cpp cuda/matrix_units.cpp)
+  set(unused "/cuda/absent\\.cpp$")
 endif()
 
-anybf16_add_layer(backends/gpu
-  SOURCES disk_cache.cpp elementwise.cpp gpu.cpp indexing.cpp kernel_cache.cpp language_models.cpp
-          launch.cpp layout.cpp long_rows.cpp memory.cpp platforms.cpp product.cpp
-          program_source.cpp reduce.cpp shared_library.cpp window.cpp opencl/driver.cpp
-          check/cases.cpp check/function_cases.cpp check/outcome.cpp check/primitive_cases.cpp
-          check/verdict.cpp
-          ${cuda_sources}
-  USES anybf16_core
-  PRIVATE ${CMAKE_DL_LIBS})
+anybf16_add_layer(backends/gpu EXCEPT "${unused}" USES anybf16_core)
 target_sources(anybf16_gpu PRIVATE "${embedded_kernels}")
 target_include_directories(anybf16_gpu PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(anybf16_gpu SYSTEM PRIVATE "${OPENCL_INCLUDE_DIR}")

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/gpu/launch.hpp"
-#include "core/aspects.hpp"
+#include "base/os/settings.hpp"
 
 namespace anybf16::gpu {
 
@@ -35,7 +35,7 @@ void Gpu::choose_native_instructions() {
                             {&Aspects::native_bf16_matrix, "matrix product"}};
   for (Candidate& c : candidates) c.offered = std::exchange(aspects.*c.aspect, false);
   for (const Candidate& c : candidates) {
-    if (!c.offered || emulation_forced()) continue;
+    if (!c.offered || os::emulation_forced()) continue;
     aspects.*c.aspect = true;
     write_definitions();
     try {

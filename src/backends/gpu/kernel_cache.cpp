@@ -1,7 +1,7 @@
 #include "backends/gpu/kernel_cache.hpp"
 
 #include "backends/gpu/disk_cache.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::gpu {
 

@@ -1,12 +1,11 @@
 #include "backends/gpu/memory.hpp"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 #include <utility>
 
+#include "base/os/threads.hpp"
 #include "core/host_memory.hpp"
 
 namespace anybf16::gpu {
@@ -74,7 +73,7 @@ Memory::Memory(Driver& driver, const Backend& owner)
       max_bytes_(driver.info().limits.buffer_bytes),
       pool_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
             [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
+  os::on_fork({.in_child = [] { forked = true; }});
 }
 
 void require_no_fork() {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "backends/gpu/kernel_cache.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 #include "core/element.hpp"
 
 namespace anybf16::gpu {

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "highway_device.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/lanes-inl.h"
+#include "backends/cpu/simd/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE::lanes {

@@ -1,5 +1,5 @@
 #include "backends/gpu/drivers.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::gpu {
 

@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::gpu {
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct CudaCompiler::Api {
-  SharedLibrary library;
+  os::SharedLibrary library;
   ANYBF16_IMPORT(nvrtcCompileProgram);
   ANYBF16_IMPORT(nvrtcCreateProgram);
   ANYBF16_IMPORT(nvrtcDestroyProgram);
@@ -51,10 +51,10 @@ struct CudaCompiler::Api {
 };
 
 CudaCompiler::CudaCompiler(int sm, CudaVersion driver) : sm_(sm), driver_(driver) {
-  use_cuda_library("nvrtc", driver, [&](const SharedLibrary& library) { choose(library); });
+  use_cuda_library("nvrtc", driver, [&](const os::SharedLibrary& library) { choose(library); });
 }
 
-void CudaCompiler::choose(const SharedLibrary& library) {
+void CudaCompiler::choose(const os::SharedLibrary& library) {
   api_ = std::make_shared<const Api>(Api{library});
   api_->check(api_->nvrtcVersion(&version_.major, &version_.minor));
   const std::vector<int> known = api_->architectures();

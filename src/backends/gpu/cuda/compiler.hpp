@@ -29,7 +29,7 @@ class CudaCompiler {
   struct Api;
 
   /// Throws unless this NVRTC makes code that the card and the driver can run.
-  void choose(const SharedLibrary& library);
+  void choose(const os::SharedLibrary& library);
 
   int sm_;
   CudaVersion driver_;

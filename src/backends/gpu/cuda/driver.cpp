@@ -9,14 +9,14 @@
 #include "backends/gpu/cuda/compiler.hpp"
 #include "backends/gpu/cuda/matrix_units.hpp"
 #include "backends/gpu/drivers.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::gpu {
 namespace {
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct Api {
-  SharedLibrary library{"libcuda.so.1"};
+  os::SharedLibrary library{"libcuda.so.1"};
   ANYBF16_IMPORT(cuCtxPopCurrent);
   ANYBF16_IMPORT(cuCtxPushCurrent);
   ANYBF16_IMPORT(cuDeviceGet);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::gpu {
 namespace {
@@ -19,8 +19,8 @@ fs::directory_iterator entries_of(const fs::path& folder) {
 /// NVIDIA's wheels put their libraries in site-packages/nvidia/*/lib. Ours is in
 /// site-packages/anybf16 if it came in a wheel, and else in an environment's lib.
 std::vector<fs::path> wheel_folders() {
-  std::vector<fs::path> sites{own_folder().parent_path()};
-  for (const fs::path& entry : entries_of(own_folder())) {
+  std::vector<fs::path> sites{os::own_folder().parent_path()};
+  for (const fs::path& entry : entries_of(os::own_folder())) {
     if (entry.filename().string().starts_with("python3")) sites.push_back(entry / "site-packages");
   }
   std::vector<fs::path> folders;
@@ -33,7 +33,7 @@ std::vector<fs::path> wheel_folders() {
 }  // namespace
 
 void use_cuda_library(std::string_view name, CudaVersion driver,
-                      const std::function<void(const SharedLibrary&)>& use) {
+                      const std::function<void(const os::SharedLibrary&)>& use) {
   // Wheels come before the system, because a process has one library of each name, and a PyTorch
   // that is imported later needs that of its wheels.
   const std::vector<fs::path> folders = wheel_folders();
@@ -41,7 +41,7 @@ void use_cuda_library(std::string_view name, CudaVersion driver,
   // A driver takes the code of every release of its own major version, and of earlier ones.
   for (int major = std::min(driver.major, newest_cuda); major >= oldest_cuda; --major) {
     try {
-      return use(SharedLibrary(fmt::format("lib{}.so.{}", name, major), folders));
+      return use(os::SharedLibrary(fmt::format("lib{}.so.{}", name, major), folders));
     } catch (const Error& error) {
       causes.emplace_back(error.what());
     }

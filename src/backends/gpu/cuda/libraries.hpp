@@ -5,7 +5,7 @@
 #include <functional>
 #include <string_view>
 
-#include "backends/gpu/shared_library.hpp"
+#include "base/os/shared_library.hpp"
 
 namespace anybf16::gpu {
 
@@ -24,6 +24,6 @@ struct CudaVersion {
 /// Offers `use` each version of lib`name`.so that works with a driver for `driver`, newest first,
 /// until it does not throw. They come from pip's wheels or from the system. Throws if none will do.
 void use_cuda_library(std::string_view name, CudaVersion driver,
-                      const std::function<void(const SharedLibrary&)>& use);
+                      const std::function<void(const os::SharedLibrary&)>& use);
 
 }  // namespace anybf16::gpu

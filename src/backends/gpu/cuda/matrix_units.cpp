@@ -2,7 +2,7 @@
 
 #include <cublasLt.h>
 
-#include "core/check.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::gpu {
 namespace {
@@ -15,7 +15,7 @@ void* address(const MatrixProduct::Operand& x) {
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct MatrixUnits::Api {
-  SharedLibrary library;
+  os::SharedLibrary library;
   ANYBF16_IMPORT(cublasLtCreate);
   ANYBF16_IMPORT(cublasLtGetStatusString);
   ANYBF16_IMPORT(cublasLtMatmul);
@@ -50,7 +50,7 @@ struct MatrixUnits::Api {
 };
 
 MatrixUnits::MatrixUnits(Handle workspace, CudaVersion driver) : workspace_(workspace) {
-  use_cuda_library("cublasLt", driver, [&](const SharedLibrary& library) {
+  use_cuda_library("cublasLt", driver, [&](const os::SharedLibrary& library) {
     api_ = std::make_shared<const Api>(Api{library});
     api_->check(api_->cublasLtCreate(&library_));
   });

@@ -9,16 +9,16 @@
 #include <utility>
 
 #include "backends/gpu/drivers.hpp"
-#include "backends/gpu/shared_library.hpp"
-#include "core/aspects.hpp"
-#include "core/check.hpp"
+#include "base/check.hpp"
+#include "base/os/settings.hpp"
+#include "base/os/shared_library.hpp"
 
 namespace anybf16::gpu {
 namespace {
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct Api {
-  SharedLibrary library{"libOpenCL.so.1"};
+  os::SharedLibrary library{"libOpenCL.so.1"};
   ANYBF16_IMPORT(clBuildProgram);
   ANYBF16_IMPORT(clCreateBuffer);
   ANYBF16_IMPORT(clCreateCommandQueue);
@@ -110,7 +110,7 @@ class OpenClDriver final : public Driver {
       : device_(device) {
     const auto text = [&](cl_device_info name) { return property<std::string>(device, name); };
     const std::string extensions = text(CL_DEVICE_EXTENSIONS);
-    const std::string extra(setting("ANYBF16_OPENCL_OPTIONS"));
+    const std::string extra(os::setting("ANYBF16_OPENCL_OPTIONS"));
     const auto has = [](const std::string& list, const char* word) {
       return list.find(word) != list.npos;
     };
@@ -121,7 +121,7 @@ class OpenClDriver final : public Driver {
         static_cast<int>(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
 
     info_.lanes =
-        is_cpu && !is_switched_on("ANYBF16_OPENCL_AS_GPU") ? std::clamp(vector, 4, 16) : 1;
+        is_cpu && !os::is_switched_on("ANYBF16_OPENCL_AS_GPU") ? std::clamp(vector, 4, 16) : 1;
     info_.divides_exactly = (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     options_ =
         fmt::format("-cl-std=CL1.2 -w {} {}",

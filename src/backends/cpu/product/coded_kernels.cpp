@@ -1,0 +1,189 @@
+#include "backends/cpu/product/coded_kernels.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "backends/cpu/runtime/target.hpp"
+#include "core/shapes.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/product/coded_kernels.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/product/tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anybf16::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::ScalableTag<std::uint8_t> db;
+using Bytes = hn::Vec<decltype(db)>;
+constexpr int vector_bytes = hn::MaxLanes(db);
+
+// Four vectors of words are stored as three: two of low bytes, and one that has the codes of the
+// first of those in its low nibbles and of the second in its high ones.
+constexpr int group_columns = 4 * width;
+constexpr int groups = band_columns / group_columns;
+constexpr int max_rows = std::clamp<int>(sum_registers / (4 * groups), 1, 4);
+
+HWY_INLINE void decode_group(Bytes table, const std::byte* step, int group, Words (&words)[4]) {
+  const auto* from = reinterpret_cast<const std::uint8_t*>(step) + group * 3 * vector_bytes;
+  const Bytes codes = hn::Load(db, from + 2 * vector_bytes);
+  HWY_UNROLL(2)
+  for (int i = 0; i < 2; ++i) {
+    const Bytes moved = hn::BitCast(db, hn::ShiftRightSame(hn::BitCast(dh, codes), 4 * i));
+    const Bytes high = hn::TableLookupBytes(table, hn::And(moved, hn::Set(db, 15)));
+    const Bytes low = hn::Load(db, from + i * vector_bytes);
+    words[2 * i] = hn::BitCast(du, hn::InterleaveLower(db, low, high));
+    words[2 * i + 1] = hn::BitCast(du, hn::InterleaveUpper(db, low, high));
+  }
+}
+
+/// The reverse of the interleaving above.
+HWY_INLINE void split_bytes(Words first, Words second, Bytes& low, Bytes& high) {
+  const hn::ScalableTag<std::uint64_t> d;
+  const Bytes order =
+      hn::Dup128VecFromValues(db, 0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15);
+  const auto a = hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(db, first), order));
+  const auto b = hn::BitCast(d, hn::TableLookupBytes(hn::BitCast(db, second), order));
+  low = hn::BitCast(db, hn::InterleaveLower(d, a, b));
+  high = hn::BitCast(db, hn::InterleaveUpper(d, a, b));
+}
+
+HWY_INLINE Bytes code_of(Bytes high, const CodeTable& table) {
+  const Bytes magnitude = hn::And(high, hn::Set(db, 0x7f));
+  Bytes code = hn::Zero(db);
+  HWY_UNROLL(8)
+  for (int i = 1; i < 8; ++i)
+    code = hn::IfThenElse(hn::Eq(magnitude, hn::Set(db, table[i])), hn::Set(db, i), code);
+  return hn::Or(code, hn::And(hn::ShiftRight<4>(high), hn::Set(db, 8)));
+}
+
+void encode(Panels from, std::int64_t first_step, std::int64_t steps, const CodeTable& shared,
+            std::byte* to, std::vector<Patch>& patches) {
+  const CodeTable table = shared;  // A copy that the stores cannot alias.
+  const Bytes lookup = hn::LoadDup128(db, table.data());
+  auto* out = reinterpret_cast<std::uint8_t*>(to);
+  for (std::int64_t step = 0; step < steps; ++step) {
+    for (int column = 0; column < band_columns; column += group_columns, out += 3 * vector_bytes) {
+      Bytes codes[2];
+      HWY_UNROLL(2)
+      for (int i = 0; i < 2; ++i) {
+        const int first = column + 2 * i * width;
+        Bytes low;
+        Bytes high;
+        split_bytes(hn::Load(du, from.at(step, first)), hn::Load(du, from.at(step, first + width)),
+                    low, high);
+        hn::Store(low, db, out + i * vector_bytes);
+        codes[i] = code_of(high, table);
+        const auto wrong = hn::Ne(hn::TableLookupBytes(lookup, codes[i]), high);
+        for (std::uint64_t lanes = hn::BitsFromMask(db, wrong); lanes != 0; lanes &= lanes - 1) {
+          const int lane = std::countr_zero(lanes);
+          const int half = 2 * (first + lane / 8 % 2 * width) + lane / 16 * 8 + lane % 8;
+          const Word word = *from.at(step, half / 2);
+          patches.push_back({word >> (half % 2 * 16 + 8) & 0xff, static_cast<Word>(half),
+                             static_cast<Word>(first_step + step)});
+        }
+      }
+      hn::Store(hn::Or(codes[0], hn::ShiftLeft<4>(codes[1])), db, out + 2 * vector_bytes);
+    }
+  }
+}
+
+/// The prefetcher of the hardware neither starts soon enough nor crosses a page.
+HWY_INLINE void prefetch_ahead(const std::byte* step) {
+  constexpr int distance = 24 * step_bytes;
+  HWY_UNROLL(3)
+  for (int line = 0; line < step_bytes; line += 64) hwy::Prefetch(step + distance + line);
+}
+
+/// Returns the first patch that is for a later step.
+HWY_INLINE const Patch* decode_steps(const Band& from, std::int64_t steps, Panels to) {
+  const Bytes table = hn::LoadDup128(db, from.table->data());
+  const std::byte* bytes = from.bytes;
+  for (std::int64_t step = 0; step < steps; ++step, bytes += step_bytes) {
+    prefetch_ahead(bytes);
+    for (int group = 0; group < groups; ++group) {
+      Words words[4];
+      decode_group(table, bytes, group, words);
+      HWY_UNROLL(4)
+      for (int v = 0; v < 4; ++v)
+        hn::Store(words[v], du, to.at(step, group * group_columns + v * width));
+    }
+  }
+  const Patch* patch = from.patches;
+  for (; patch->step < from.first_step + steps; ++patch) {
+    Word* word = to.at(patch->step - from.first_step, patch->half / 2);
+    reinterpret_cast<std::uint8_t*>(word)[patch->half % 2 * 2 + 1] = patch->high;
+  }
+  return patch;
+}
+
+void decode(const Band& from, std::int64_t steps, Panels to) { decode_steps(from, steps, to); }
+
+/// The weights go from memory to the FMAs without leaving the registers, but for a step with a
+/// patch. Memory is the limit, so the native dot product would gain nothing.
+template <int rows>
+void multiply_rows(const TileProduct& tile, const Band& right, std::int64_t column) {
+  Band band = right;
+  const Bytes table = hn::LoadDup128(db, band.table->data());
+  for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+    Floats chains[groups][rows][4];
+    HWY_UNROLL(16)
+    for (int i = 0; i < groups * rows * 4; ++i)
+      chains[i / (4 * rows)][i / 4 % rows][i % 4] = hn::Zero(df);
+    const float* left = left_block(tile, first);
+    const std::int64_t end =
+        band.first_step + ceil_div(std::min(contraction_block, tile.k - first), 2);
+    for (; band.first_step < end; ++band.first_step, band.bytes += step_bytes, left += 2) {
+      if (HWY_UNLIKELY(band.first_step == band.patches->step)) {
+        alignas(64) Word patched[band_columns];
+        band.patches = decode_steps(band, 1, {patched, panel_columns});
+        HWY_UNROLL(4)
+        for (int group = 0; group < groups; ++group) {
+          add_pairs(chains[group], PackedLeft{left}, [&](int v) HWY_ATTR {
+            return hn::Load(du, patched + group * group_columns + v * width);
+          });
+        }
+        continue;
+      }
+      prefetch_ahead(band.bytes);
+      HWY_UNROLL(4)
+      for (int group = 0; group < groups; ++group) {
+        Words words[4];
+        decode_group(table, band.bytes, group, words);
+        add_pairs<false>(chains[group], PackedLeft{left}, [&](int v) HWY_ATTR { return words[v]; });
+      }
+    }
+    HWY_UNROLL(4)
+    for (int group = 0; group < groups; ++group)
+      add_block(tile, first, column + group * group_columns, chains[group]);
+  }
+}
+
+void multiply(const TileProduct& tile, const Band& right, std::int64_t column) {
+  static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
+    return std::array{multiply_rows<r + 1>...};
+  }(std::make_integer_sequence<int, max_rows>());
+  by_rows[tile.rows - 1](tile, right, column);
+}
+
+}  // namespace
+
+CodedKernels make_coded_kernels() { return {max_rows, encode, decode, multiply}; }
+
+}  // namespace anybf16::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anybf16::cpu {
+
+const CodedKernels& coded_kernels() {
+  static const CodedKernels kernels = ANYBF16_FOR_ACTIVE_TARGET(make_coded_kernels)();
+  return kernels;
+}
+
+}  // namespace anybf16::cpu
+#endif

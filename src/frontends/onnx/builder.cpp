@@ -1,0 +1,202 @@
+#include "frontends/onnx/builder.hpp"
+
+#include <onnx/defs/schema.h>
+
+#include <algorithm>
+
+#include "frontends/onnx/scope.hpp"
+#include "ops/host.hpp"
+
+namespace anybf16::onnx_import {
+
+using onnx::AttributeProto;
+
+Builder::Builder(Scope& scope, const onnx::NodeProto& node, const onnx::OpSchema& schema)
+    : scope_(scope),
+      node_(node),
+      schema_(schema),
+      inputs_(scope.find_inputs(node)),
+      output_count_(node.output_size()) {
+  // Some exporters leave an empty name for each input or output that a later version has.
+  while (std::ssize(inputs_) > schema.max_input() && inputs_.back() == no_value) inputs_.pop_back();
+  while (output_count_ > schema.max_output() && node.output(output_count_ - 1).empty())
+    --output_count_;
+  require(std::ssize(inputs_) >= schema.min_input() && std::ssize(inputs_) <= schema.max_input(),
+          "{} is the wrong number of inputs", inputs_.size());
+  require(output_count_ >= 1 && output_count_ <= schema.max_output(),
+          "{} is the wrong number of outputs", output_count_);
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const auto& formal = schema.inputs()[std::min(i, schema.inputs().size() - 1)];
+    require(has_input(i) || formal.GetOption() == onnx::OpSchema::Optional, "input {} is missing",
+            quote(formal.GetName()));
+  }
+  for (const AttributeProto& given : node.attribute()) {
+    const auto formal = schema.attributes().find(given.name());
+    require(formal != schema.attributes().end(), "attribute {} is not known", quote(given.name()));
+    require(given.type() == formal->second.type, "attribute {} must be of type {}",
+            quote(given.name()), AttributeProto::AttributeType_Name(formal->second.type));
+  }
+}
+
+int Builder::version() const { return schema_.since_version(); }
+
+const AttributeProto* Builder::attribute(const std::string& name) const {
+  const auto given = std::ranges::find(node_.attribute(), name, &AttributeProto::name);
+  if (given != node_.attribute().end()) return &*given;
+  const auto formal = schema_.attributes().find(name);
+  const bool has_default =
+      formal != schema_.attributes().end() && formal->second.default_value.has_type();
+  return has_default ? &formal->second.default_value : nullptr;
+}
+
+template <class T>
+std::optional<T> Builder::find(const std::string& name) const {
+  const AttributeProto* a = attribute(name);
+  if (a == nullptr) return std::nullopt;
+  const std::span<const std::int64_t> ints(a->ints().data(), a->ints().size());
+  // Small enough that no product of two overflows.
+  const auto small = [&](std::int64_t value) {
+    require(value >= INT32_MIN && value <= INT32_MAX, "attribute {} is out of range: {}",
+            quote(name), value);
+    return value;
+  };
+  if constexpr (std::is_same_v<T, std::int64_t>) return small(a->i());
+  if constexpr (std::is_same_v<T, double>) return a->f();
+  if constexpr (std::is_same_v<T, std::string>) return a->s();
+  if constexpr (std::is_same_v<T, Dims>) {
+    std::ranges::for_each(ints, small);
+    return Dims(ints);
+  }
+  if constexpr (std::is_same_v<T, Tensor>) {
+    switch (a->type()) {
+      case AttributeProto::TENSOR: return scope_.model().file.tensor(a->t());
+      case AttributeProto::INT: return ops::from_ints(std::array{a->i()}).at(0, 0);
+      case AttributeProto::INTS: return ops::from_ints(ints);
+      case AttributeProto::FLOAT: return ops::scalar(a->f(), DType::f32);
+      case AttributeProto::FLOATS:
+        return Tensor::copy_of(a->floats().data(), DType::f32, {a->floats().size()});
+      default: fail("attribute {} has a type that is not supported", quote(name));
+    }
+  }
+}
+
+template std::optional<std::int64_t> Builder::find(const std::string&) const;
+template std::optional<double> Builder::find(const std::string&) const;
+template std::optional<std::string> Builder::find(const std::string&) const;
+template std::optional<Dims> Builder::find(const std::string&) const;
+template std::optional<Tensor> Builder::find(const std::string&) const;
+
+std::optional<DType> Builder::element_type(const std::string& name) const {
+  const auto number = find<std::int64_t>(name);
+  return number ? std::optional(io::dtype_from_onnx(*number)) : std::nullopt;
+}
+
+std::int64_t Builder::wide_integer(const std::string& name, std::int64_t otherwise) const {
+  const AttributeProto* a = attribute(name);
+  return a != nullptr ? a->i() : otherwise;
+}
+
+DType Builder::target_type() const { return io::dtype_from_onnx(integer("to")); }
+
+int Builder::position_in(const std::string& name,
+                         std::initializer_list<std::string_view> choices) const {
+  const auto value = find<std::string>(name);
+  if (!value) return 0;
+  const auto found = std::ranges::find(choices, *value);
+  require(found != choices.end(), "attribute {} is {}, but must be one of: {}", quote(name),
+          quote(*value), fmt::join(std::span(choices), ", "));
+  return static_cast<int>(found - choices.begin());
+}
+
+Subgraph Builder::subgraph(const std::string& name, const std::vector<DType>& input_types) const {
+  const AttributeProto* a = attribute(name);
+  require(a != nullptr, "attribute {} is missing", quote(name));
+  return scope_.import_subgraph(a->g(), input_types);
+}
+
+DType Builder::type_of(ValueId value) const {
+  require(value != no_value, "an input is missing");
+  return scope_.graph().values[value].dtype;
+}
+
+const Tensor& Builder::constant_input(std::size_t i) const {
+  return has_input(i) ? scope_.graph().values[input(i)].constant : Call::omitted;
+}
+
+ValueId Builder::stored_weights(std::size_t i) const {
+  const ValueId narrow = scope_.graph().values[input(i)].widened_from;
+  return narrow != no_value ? narrow : input(i);
+}
+
+bool Builder::is_4_bit(int i) const { return scope_.is_4_bit(node_.input(i)); }
+
+void Builder::attribute_as_input(const std::string& name, std::size_t i) {
+  const auto value = find<Tensor>(name);
+  if (!value) return;
+  if (inputs_.size() <= i) inputs_.resize(i + 1, no_value);
+  inputs_[i] = constant(*value);
+}
+
+bool Builder::wants_output(int i) const { return i < output_count() && !node_.output(i).empty(); }
+
+std::optional<DType> Builder::declared_type(int i) const {
+  return scope_.declared_type(node_.output(i));
+}
+
+ValueId Builder::constant(const Tensor& tensor) { return scope_.graph().add_constant(tensor); }
+
+ValueId Builder::cast(ValueId value, DType dtype) {
+  return scope_.cast(value, dtype, scope_.name_of(node_), node_.op_type());
+}
+
+graph::Node& Builder::add_node(Values inputs, const std::vector<DType>& types) {
+  graph::Graph& graph = scope_.graph();
+  Values outputs;
+  for (const DType type : types) outputs.push_back(graph.add_value(type));
+  return graph.nodes.emplace_back(
+      graph::Node{node_.op_type(), scope_.name_of(node_), std::move(inputs), std::move(outputs)});
+}
+
+ValueId Builder::add_program(Program program, Values inputs) {
+  graph::Node& node = add_node(std::move(inputs), {program.dtype()});
+  node.program = std::make_shared<const Program>(std::move(program));
+  return node.outputs[0];
+}
+
+Values Builder::call(Values inputs, const std::vector<DType>& types, graph::Function function,
+                     graph::Packing packing) {
+  graph::Node& node = add_node(std::move(inputs), types);
+  node.function = std::move(function);
+  node.packing = std::move(packing);
+  node.has_subgraph = std::ranges::any_of(node_.attribute(), &AttributeProto::has_g);
+  return node.outputs;
+}
+
+ValueId Builder::call(Values inputs, DType type, graph::Function function, graph::Packing packing) {
+  return call(std::move(inputs), std::vector{type}, std::move(function), std::move(packing))[0];
+}
+
+void Builder::move_elements(graph::Function function, graph::Packing packing) {
+  Values inputs = inputs_;
+  inputs[0] = stored_weights(0);
+  const ValueId moved = call(inputs, type_of(inputs[0]), std::move(function), std::move(packing));
+  set_output(cast(moved, dtype()));
+  if (outputs_[0] != moved) scope_.graph().values[outputs_[0]].widened_from = moved;
+}
+
+void Builder::compute(std::vector<DType> types, graph::Function function) {
+  // Outputs that are left out at the end need not be computed.
+  int wanted = output_count();
+  while (wanted > 1 && !wants_output(wanted - 1)) --wanted;
+  require(wanted <= std::ssize(types), "{} is the wrong number of outputs", wanted);
+  types.resize(wanted);
+  set_outputs(call(inputs_, types, std::move(function)));
+}
+
+void Builder::compute(DType type, graph::Function function) {
+  compute(std::vector(output_count(), type), std::move(function));
+}
+
+void Builder::compute(graph::Function function) { compute(dtype(), std::move(function)); }
+
+}  // namespace anybf16::onnx_import

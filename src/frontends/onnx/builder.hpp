@@ -1,0 +1,165 @@
+// What an operator's definition sees: one ONNX node, and the graph that it adds its work to.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "anybf16/session.hpp"
+#include "base/check.hpp"
+#include "graph/executor.hpp"
+
+namespace onnx {
+class AttributeProto;
+class NodeProto;
+class OpSchema;
+}  // namespace onnx
+
+namespace anybf16::onnx_import {
+
+using graph::Call;
+using graph::no_value;
+using graph::ValueId;
+using Values = std::vector<ValueId>;
+
+class Scope;
+
+/// A graph from an attribute. Its inputs are its own, followed by `captured`.
+struct Subgraph {
+  std::shared_ptr<const graph::Executor> executor;
+  Values captured;
+  std::vector<DType> output_types;
+  /// As the file declares them.
+  std::vector<std::optional<std::vector<Extent>>> output_shapes;
+  /// Whether it holds a Loop, at any depth.
+  bool may_not_end = false;
+};
+
+class Builder {
+ public:
+  /// Throws if the node's inputs or attributes are not those of `schema`.
+  Builder(Scope& scope, const onnx::NodeProto& node, const onnx::OpSchema& schema);
+
+  /// The opset in which this version of the operator appeared.
+  int version() const;
+
+  // Attributes. T is std::int64_t, double, std::string, Dims or Tensor. Integers must fit 32 bits,
+  // unless they are read as a Tensor.
+
+  /// The attribute, or else the schema's default, or else nothing.
+  template <class T>
+  std::optional<T> find(const std::string& name) const;
+
+  template <class T>
+  T get(const std::string& name) const {
+    std::optional<T> value = find<T>(name);
+    require(value.has_value(), "attribute {} is missing", quote(name));
+    return *std::move(value);
+  }
+
+  std::int64_t integer(const std::string& name) const { return get<std::int64_t>(name); }
+  /// For the few, such as a seed or the end of a slice, that may need 64 bits.
+  std::int64_t wide_integer(const std::string& name, std::int64_t otherwise) const;
+  double real(const std::string& name) const { return get<double>(name); }
+  /// False if this version has no such attribute.
+  bool flag(const std::string& name) const { return find<std::int64_t>(name).value_or(0) != 0; }
+  std::optional<DType> element_type(const std::string& name) const;
+  /// The attribute "to", which must be there.
+  DType target_type() const;
+
+  /// The position in `choices` of a string attribute's value, as an E. Zero if there is none.
+  template <class E = int>
+  E choice(const std::string& name, std::initializer_list<std::string_view> choices) const {
+    return static_cast<E>(position_in(name, choices));
+  }
+
+  Subgraph subgraph(const std::string& name, const std::vector<DType>& input_types) const;
+
+  // Inputs and outputs.
+
+  const Values& inputs() const { return inputs_; }
+  /// no_value if it is omitted.
+  ValueId input(std::size_t i) const { return i < inputs_.size() ? inputs_[i] : no_value; }
+  bool has_input(std::size_t i) const { return input(i) != no_value; }
+  DType dtype(std::size_t i = 0) const { return type_of(input(i)); }
+  DType type_of(ValueId value) const;
+
+  /// Input `i` if the file gives its value. This does not depend on any pass.
+  const Tensor& constant_input(std::size_t i) const;
+
+  /// Input `i`, or the 16-bit weights that the model has cast to it. A product widens those itself,
+  /// with the same bits, and so they never take the memory of f32.
+  ValueId stored_weights(std::size_t i) const;
+
+  /// Whether input `i` is an initializer of 4-bit integers, which have been widened to bytes.
+  bool is_4_bit(int i) const;
+
+  /// Old versions of many operators have an attribute where new ones have input `i`.
+  void attribute_as_input(const std::string& name, std::size_t i);
+
+  int output_count() const { return output_count_; }
+  bool wants_output(int i) const;
+  /// The type that the file gives for output `i`, if it gives one.
+  std::optional<DType> declared_type(int i) const;
+
+  const Values& outputs() const { return outputs_; }
+  void set_outputs(Values values) { outputs_ = std::move(values); }
+  void set_output(ValueId value) { outputs_ = {value}; }
+
+  // Adding to the graph.
+
+  ValueId constant(const Tensor& tensor);
+
+  /// An elementwise node: `formula` takes one Expr for each value.
+  template <class Formula, class... Ids>
+  ValueId map(const Formula& formula, Ids... values) {
+    return add_program(make_program(formula, type_of(values)...), {values...});
+  }
+
+  ValueId cast(ValueId value, DType dtype);
+
+  Values call(Values inputs, const std::vector<DType>& types, graph::Function function,
+              graph::Packing packing = {});
+  ValueId call(Values inputs, DType type, graph::Function function, graph::Packing packing = {});
+
+  // Shorthands for an operator that is one node on all its inputs.
+
+  template <class Formula>
+  void elementwise(const Formula& formula) {
+    if constexpr (std::is_invocable_v<Formula, Expr>) {
+      set_output(map(formula, input(0)));
+    } else if constexpr (std::is_invocable_v<Formula, Expr, Expr>) {
+      set_output(map(formula, input(0), input(1)));
+    } else {
+      set_output(map(formula, input(0), input(1), input(2)));
+    }
+  }
+
+  /// For an operator that only moves elements of input 0. Weights are widened after it, not before.
+  void move_elements(graph::Function function, graph::Packing packing = {});
+
+  /// `types` may go on past the outputs that the node has.
+  void compute(std::vector<DType> types, graph::Function function);
+  void compute(DType type, graph::Function function);
+  /// Every output has the type of input 0.
+  void compute(graph::Function function);
+
+ private:
+  const onnx::AttributeProto* attribute(const std::string& name) const;
+  int position_in(const std::string& name, std::initializer_list<std::string_view> choices) const;
+  ValueId add_program(Program program, Values inputs);
+  graph::Node& add_node(Values inputs, const std::vector<DType>& types);
+
+  Scope& scope_;
+  const onnx::NodeProto& node_;
+  const onnx::OpSchema& schema_;
+  Values inputs_;
+  int output_count_;
+  Values outputs_;
+};
+
+}  // namespace anybf16::onnx_import

@@ -1,0 +1,160 @@
+// Activation functions, softmax among them.
+#include <algorithm>
+#include <cstdint>
+#include <random>
+
+#include "frontends/onnx/operators.hpp"
+#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
+#include "ops/indexing.hpp"
+#include "ops/movement.hpp"
+#include "ops/normalize.hpp"
+#include "ops/reduce.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+/// For a formula of several steps: it works in f32 or f64, where its attributes keep their
+/// precision, and the result is rounded once.
+template <class Formula>
+void compound(Builder& n, const Formula& formula) {
+  n.elementwise([&](Expr x) { return cast(formula(as_real(x)), x.dtype()); });
+}
+
+Expr clamp_to_unit(Expr x) { return minimum(maximum(x, 0.0), 1.0); }
+
+void leaky_relu(Builder& n) {
+  compound(n, [&](Expr x) { return select(x < 0.0, x * n.real("alpha"), x); });
+}
+
+void elu(Builder& n) {
+  compound(n, [&](Expr x) { return select(x < 0.0, expm1(x) * n.real("alpha"), x); });
+}
+
+void selu(Builder& n) {
+  compound(
+      n, [&](Expr x) { return select(x > 0.0, x, expm1(x) * n.real("alpha")) * n.real("gamma"); });
+}
+
+void celu(Builder& n) {
+  const double alpha = n.real("alpha");
+  compound(n, [&](Expr x) { return maximum(x, 0.0) + minimum(expm1(x / alpha) * alpha, 0.0); });
+}
+
+void thresholded_relu(Builder& n) {
+  n.elementwise([&](Expr x) { return select(as_real(x) > n.real("alpha"), x, x.constant(0)); });
+}
+
+void shrink(Builder& n) {
+  compound(n, [&](Expr x) {
+    const Expr upper = select(x > n.real("lambd"), x - n.real("bias"), x.constant(0));
+    return select(x < -n.real("lambd"), x + n.real("bias"), upper);
+  });
+}
+
+void hard_sigmoid(Builder& n) {
+  compound(n, [&](Expr x) { return clamp_to_unit(x * n.real("alpha") + n.real("beta")); });
+}
+
+void hard_swish(Builder& n) {
+  compound(n, [](Expr x) { return x * clamp_to_unit((x + 3.0) / 6.0); });
+}
+
+void swish(Builder& n) {
+  const double alpha = n.real("alpha");
+  if (alpha == 1) return n.elementwise([](Expr x) { return silu(x); });
+  compound(n, [&](Expr x) { return x * sigmoid(x * alpha); });
+}
+
+void gelu(Builder& n) {
+  const Op op = n.choice("approximate", {"none", "tanh"}) == 0 ? Op::gelu : Op::gelu_tanh;
+  n.elementwise([&](Expr x) { return apply(op, {x}); });
+}
+
+void prelu(Builder& n) {
+  n.elementwise([](Expr x, Expr slope) { return select(x < 0.0, x * slope, x); });
+}
+
+/// Before opset 13, these operators take the axis and all later ones together.
+template <class Along>
+void along_axis(Builder& n, Along along) {
+  n.compute([along, axis = n.integer("axis"), flat = n.version() < 13](const Call& in) {
+    if (!flat) return along(in[0], axis);
+    return ops::reshape(along(ops::flatten(in[0], in[0].resolve(axis)), 1), in[0].shape());
+  });
+}
+
+template <ops::SoftmaxForm form>
+void softmax(Builder& n) {
+  along_axis(n, [](const Tensor& x, std::int64_t axis) { return ops::softmax(x, axis, form); });
+}
+
+void hardmax(Builder& n) {
+  along_axis(n, [](const Tensor& x, std::int64_t axis) {
+    if (x.size() == 0) return x;
+    const Tensor best = ops::arg_best(x, {axis}, true, true);
+    return ops::scatter_elements(ops::full(x.shape(), 0, x.dtype()), best,
+                                 ops::full(best.shape(), 1, x.dtype()), axis);
+  });
+}
+
+/// Which elements training keeps. The numbers are NumPy's, as in ONNX's reference, and follow from
+/// the seed alone, so that a model's result stays a function of its inputs.
+Tensor dropout_mask(const Dims& shape, double ratio, std::uint32_t seed) {
+  Tensor mask = Tensor::empty(DType::boolean, shape);
+  std::mt19937 random(seed);
+  std::generate_n(mask.data<bool>(), mask.size(), [&] {
+    const std::uint64_t high = random() >> 5;
+    return static_cast<double>(high << 26 | random() >> 6) * 0x1p-53 >= ratio;
+  });
+  return mask;
+}
+
+void dropout(Builder& n) {
+  const DType mask_type = n.version() < 10 ? n.dtype() : DType::boolean;
+  const auto seed = static_cast<std::uint32_t>(n.wide_integer("seed", 0));
+  n.compute({n.dtype(), mask_type}, [=](const Call& in) {
+    if (!in[2] || ops::to_double(in[2]) == 0) {
+      in.set_output(1, ops::full(in[0].shape(), 1, mask_type));
+      return in[0];
+    }
+    const double ratio = in[1] ? ops::to_double(in[1]) : 0.5;
+    require(ratio >= 0 && ratio < 1, "ratio {} is not in [0, 1)", ratio);
+    const Tensor mask = dropout_mask(in[0].shape(), ratio, seed);
+    in.set_output(1, mask);
+    const auto formula = [&](Expr x, Expr kept) {
+      return select(kept, cast(widen(x) / (1 - ratio), x.dtype()), x.constant(0));
+    };
+    return ops::map(formula, in[0], mask);
+  });
+}
+
+}  // namespace
+
+Operators activation_operators() {
+  static constexpr Operator rows[] = {
+      {"Celu", 12, celu},
+      {"Dropout", 7, dropout},
+      {"Elu", 6, elu},
+      {"Gelu", 20, gelu},
+      {"HardSigmoid", 6, hard_sigmoid},
+      {"HardSwish", 14, hard_swish},
+      {"Hardmax", 1, hardmax},
+      {"LeakyRelu", 6, leaky_relu},
+      {"LogSoftmax", 1, softmax<ops::SoftmaxForm::log>},
+      {"Mish", 18, [](Builder& n) { compound(n, [](Expr x) { return x * tanh(softplus(x)); }); }},
+      {"PRelu", 7, prelu},
+      {"Relu", 6, [](Builder& n) { n.elementwise([](Expr x) { return maximum(x, 0.0); }); }},
+      {"Selu", 6, selu},
+      {"Shrink", 9, shrink},
+      {"Sigmoid", 6, [](Builder& n) { n.elementwise([](Expr x) { return sigmoid(x); }); }},
+      {"Softmax", 1, softmax<ops::SoftmaxForm::plain>},
+      {"Softplus", 1, [](Builder& n) { n.elementwise([](Expr x) { return softplus(x); }); }},
+      {"Softsign", 1, [](Builder& n) { compound(n, [](Expr x) { return x / (abs(x) + 1.0); }); }},
+      {"Swish", 24, swish},
+      {"ThresholdedRelu", 10, thresholded_relu},
+  };
+  return rows;
+}
+
+}  // namespace anybf16::onnx_import

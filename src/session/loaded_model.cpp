@@ -1,0 +1,56 @@
+#include "session/loaded_model.hpp"
+
+#include <unordered_map>
+
+#include "frontends/onnx/scope.hpp"
+
+namespace anybf16::onnx_import {
+namespace {
+
+Signature read_signature(Model& model) {
+  std::unordered_map<std::string, const onnx::TensorProto*> initializers;
+  for (const auto& tensor : model.proto.graph().initializer())
+    initializers[tensor.name()] = &tensor;
+  Signature signature;
+  for (const onnx::ValueInfoProto& input : model.proto.graph().input()) {
+    const auto initializer = initializers.find(input.name());
+    const bool has_default = initializer != initializers.end();
+    // Before IR version 4, every weight had to be listed as an input.
+    if (has_default && model.proto.ir_version() < 4) continue;
+    with_context([&] { return "input " + quote(input.name()); },
+                 [&] {
+                   require(input.type().has_tensor_type(),
+                           "only tensors are supported, not sequences, maps or optionals");
+                   const DType dtype = io::dtype_from_onnx(input.type().tensor_type().elem_type());
+                   (has_default ? signature.optional : signature.required)
+                       .push_back({input.name(), dtype, declared_shape(input)});
+                   if (has_default)
+                     signature.defaults.push_back(model.file.tensor(*initializer->second));
+                 });
+  }
+  return signature;
+}
+
+graph::Graph import_main_graph(Model& model, const Signature& signature) {
+  std::vector<std::pair<std::string, DType>> inputs;
+  for (const auto* list : {&signature.required, &signature.optional}) {
+    for (const TensorInfo& input : *list) inputs.emplace_back(input.name, input.dtype);
+  }
+  graph::Graph graph;
+  Scope(model, graph).import_graph(model.proto.graph(), inputs);
+  return graph;
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(Model& model)
+    : signature(read_signature(model)),
+      executor(import_main_graph(model, signature), model.optimize) {
+  const graph::Graph& graph = executor.graph();
+  for (const onnx::ValueInfoProto& output : model.proto.graph().output()) {
+    const DType dtype = graph.values[graph.outputs[outputs.size()]].dtype;
+    outputs.push_back({output.name(), dtype, declared_shape(output)});
+  }
+}
+
+}  // namespace anybf16::onnx_import
