@@ -12,6 +12,7 @@ import anybf16
 import gguf
 import llama_cpp
 import numpy as np
+import onnx
 import recipes
 import runtimes
 import torch
@@ -19,8 +20,6 @@ import transformers
 from anybf16.generate import export, files, text
 from starts import compare_starts
 from timing import FILES, ROOT, limits, report, report_against_best, to_numpy, use_threads
-
-import onnx
 
 PROMPT, STEPS, ROUNDS = 128, 32, 3
 

@@ -12,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import anybf16
+import onnx
 import onnx.parser
 import runtimes
 import torch
 from timing import best_times, draw, report, report_against_best, to_numpy, use_threads
 from torch.nn import functional
-
-import onnx
 
 
 @dataclass

@@ -4,11 +4,10 @@ import sys
 from pathlib import Path
 
 import anybf16
+import onnx
 import torch
 import transformers as tf
 from timing import FILES, ROOT
-
-import onnx
 
 sys.path.append(str(ROOT / "tools"))
 import make_models

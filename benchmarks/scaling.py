@@ -6,14 +6,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx.parser
 import runtimes
 from anybf16.generate import files
 from decoding import first_feeds
 from starts import first_result
 from timing import ROOT, best_times, report
-
-import onnx
 
 type Setup = tuple[Path, runtimes.Feeds]
 

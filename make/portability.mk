@@ -55,7 +55,7 @@ $(addprefix $(PORTABLE)/,$(AARCH64_DEVICES)): $(DEVICE_HEADERS) | build $(AARCH6
 	$(AARCH64_CXX) -static $(DEVICE_FLAGS) $(filter %.cpp,$^) -o $@
 
 # The array functions and the CPU's kernels. They need no library that is not all headers.
-AARCH64_OBJECTS := $(patsubst %.cpp,$(PORTABLE)/%.o,$(shell find src/base src/core src/backends/cpu src/ops -name '*.cpp') \
+AARCH64_OBJECTS := $(patsubst %.cpp,$(PORTABLE)/%.o,$(shell find src/base src/core src/backends/cpu src/ops -name '*.cpp' ! -name checkup.cpp) \
   $(addprefix tests/backends/,cpu_alone.cpp digests.cpp works.cpp))
 -include $(AARCH64_OBJECTS:.o=.d)
 

@@ -8,7 +8,7 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE
   bindings/module.cpp bindings/session.cpp bindings/tensors.cpp bindings/torch.cpp
   bindings/verify.cpp)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
-target_link_libraries(_core PRIVATE anybf16_internals anybf16_verify anybf16_own_libstdcxx)
+target_link_libraries(_core PRIVATE anybf16_front_end anybf16_verify anybf16_own_libstdcxx)
 # GCC sees paths through nanobind's optional variants that cannot be taken.
 target_compile_options(_core PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 target_compile_definitions(_core PRIVATE ANYBF16_VERSION="${PROJECT_VERSION}")

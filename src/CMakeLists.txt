@@ -36,25 +36,28 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   target_compile_options(anybf16_io PUBLIC "SHELL:-include ${PROJECT_SOURCE_DIR}/cmake/protobuf_without_tsan.h")
 endif()
 
-add_library(anybf16 SHARED)
-target_link_libraries(anybf16
-  PUBLIC anybf16_headers
-  PRIVATE anybf16_base anybf16_core anybf16_cpu anybf16_gpu anybf16_ops anybf16_graph anybf16_io
-          anybf16_onnx anybf16_session anybf16_convert anybf16_generate anybf16_own_libstdcxx)
-target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions)
+set(layers base core cpu gpu ops graph io onnx session convert generate)
+list(TRANSFORM layers PREPEND anybf16_)
 
-# For the tool, the bindings and the tests: the library, and the headers of its lower layers.
-add_library(anybf16_internals INTERFACE)
-target_link_libraries(anybf16_internals INTERFACE anybf16 anybf16_graph)
+add_library(anybf16 SHARED)
+target_link_libraries(anybf16 PUBLIC anybf16_headers PRIVATE ${layers} anybf16_own_libstdcxx)
+target_link_options(anybf16 PRIVATE LINKER:-Bsymbolic-functions
+  "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+
+# For the tests: all of the layers, with their headers.
+add_library(anybf16_internals STATIC EXCLUDE_FROM_ALL)
+target_link_libraries(anybf16_internals PUBLIC ${layers})
+
+# For the tool and the bindings: the library, and a copy of their own of base/check.hpp.
+add_library(anybf16_front_end STATIC base/check.cpp)
+target_include_directories(anybf16_front_end PUBLIC "${PROJECT_BINARY_DIR}/layers/base")
+target_link_libraries(anybf16_front_end PUBLIC anybf16 fmt::fmt)
 
 anybf16_add_layer(cli
-  USES anybf16_internals anybf16_verify
+  USES anybf16_front_end anybf16_verify
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES
   COMPILE_DEFINITIONS ANYBF16_VERSION="${PROJECT_VERSION}")
-# The tool checks devices that the operations would refuse.
-set_source_files_properties(cli/devices.cpp PROPERTIES
-  INCLUDE_DIRECTORIES $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 # Printing and parsing arguments gain nothing from the optimiser, which would triple their build time.
 target_compile_options(anybf16_cli PRIVATE -O1)
 

@@ -1,10 +1,13 @@
 # The runtime's C++ tests. tests/python checks its results against NumPy and ONNX.
-add_executable(runtime_test
-  base/limits_test.cpp core/backend_test.cpp core/tensor_test.cpp graph/passes_test.cpp
-  io/proto_file_test.cpp session/session_test.cpp session/threads_test.cpp ops/array_test.cpp)
-target_link_libraries(runtime_test PRIVATE ONNX::onnx_proto protobuf::libprotobuf)
-target_include_directories(runtime_test PRIVATE $<TARGET_PROPERTY:anybf16_io,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_options(runtime_test PRIVATE $<TARGET_PROPERTY:anybf16_io,INTERFACE_COMPILE_OPTIONS>)
+file(GLOB_RECURSE graph_tests CONFIGURE_DEPENDS graph/*.cpp)
+add_executable(runtime_test ${graph_tests}
+  backends/scratch_test.cpp base/limits_test.cpp core/arena_test.cpp core/backend_test.cpp
+  core/tensor_test.cpp io/proto_file_test.cpp ops/array_test.cpp session/session_test.cpp
+  session/threads_test.cpp)
+target_include_directories(runtime_test PRIVATE .)
+# Each is a few lines, so they share one reading of their headers.
+set_target_properties(runtime_test PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${graph_tests} PROPERTIES UNITY_GROUP graph)
 target_compile_definitions(runtime_test PRIVATE ANYBF16_MODELS="${CMAKE_CURRENT_SOURCE_DIR}/models")
 gtest_discover_tests(runtime_test DISCOVERY_MODE PRE_TEST)
 
@@ -17,7 +20,6 @@ target_link_libraries(digests PRIVATE works)
 
 add_executable(device_test backends/aspects_test.cpp backends/limits_test.cpp backends/primitives_test.cpp)
 target_link_libraries(device_test PRIVATE works)
-target_include_directories(device_test PRIVATE $<TARGET_PROPERTY:anybf16_gpu,INTERFACE_INCLUDE_DIRECTORIES>)
 
 foreach(test runtime_test device_test)
   target_link_libraries(${test} PRIVATE anybf16_internals GTest::gtest_main)

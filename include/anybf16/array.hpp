@@ -23,6 +23,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 /// A tensor, or a number. A number is first rounded once to the type of the tensors beside it. An
 /// integer that is outside the range of theirs compares by its value, and is otherwise an error.
 class Operand {
@@ -63,8 +65,7 @@ class Operand {
 };
 
 #define ANYBF16_UNARY(name) Tensor name(const Tensor& x, const Tensor& out = {});
-ANYBF16_EXACT_UNARY_FUNCTIONS(ANYBF16_UNARY)
-ANYBF16_ROUNDED_UNARY_FUNCTIONS(ANYBF16_UNARY)
+ANYBF16_UNARY_FUNCTIONS(ANYBF16_UNARY)
 ANYBF16_PREDICATES(ANYBF16_UNARY)
 #undef ANYBF16_UNARY
 
@@ -134,5 +135,10 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 
 /// `x` itself if it is contiguous, else a row-major copy.
 Tensor contiguous(const Tensor& x);
+
+struct Device;
+const Device& device_of(const Tensor& x);
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

@@ -12,6 +12,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 struct ConvertOptions {
   /// f32, or f16 for all that fits it and f32 for the rest.
   DType to = DType::f32;
@@ -46,5 +48,7 @@ ConvertReport convert(const std::filesystem::path& model, const std::filesystem:
 
 /// Several lines, with the tensors that stayed in f32 grouped by their reasons.
 std::string to_string(const ConvertReport& report);
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

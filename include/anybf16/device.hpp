@@ -11,6 +11,10 @@
 
 namespace anybf16 {
 
+class ContextScope;
+
+#pragma GCC visibility push(default)
+
 /// How a device does things. Every operation works on every device, whatever these say.
 struct Aspects {
   // True where anybf16 uses the device's own bf16 instructions, false where it emulates them.
@@ -63,7 +67,7 @@ class UseDevice {
   UseDevice& operator=(const UseDevice&) = delete;
 
  private:
-  std::unique_ptr<class ContextScope> scope_;
+  std::unique_ptr<ContextScope> scope_;
 };
 
 /// Limits the threads of array functions, and of sessions that have no limit of their own.
@@ -78,5 +82,7 @@ void set_memory_limit(std::int64_t bytes);
 
 /// At first, all the memory of the machine or container.
 std::int64_t get_memory_limit();
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

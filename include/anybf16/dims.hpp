@@ -11,6 +11,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 inline constexpr int max_rank = 12;
 
 /// One integer per axis: a shape, strides or a list of axes. Held inline, so it never allocates.
@@ -94,5 +96,7 @@ std::int64_t element_count(const Dims& shape);
 
 /// Like "[2,3]".
 std::string to_string(const Dims& dims);
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

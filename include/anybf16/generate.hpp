@@ -12,6 +12,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 using Token = std::int64_t;
 
 /// What an ONNX file may leave unsaid about a language model.
@@ -72,5 +74,7 @@ class Decoder {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

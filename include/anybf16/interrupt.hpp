@@ -8,6 +8,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 class Interrupted : public Error {
  public:
   Interrupted() : Error("interrupted") {}
@@ -30,5 +32,7 @@ class Interruptible {
   Interruptible* previous_;
   std::int64_t due_ = 0;  // In nanoseconds. Zero until the first poll, to keep short calls cheap.
 };
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

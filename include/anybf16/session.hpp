@@ -18,6 +18,10 @@
 
 namespace anybf16 {
 
+struct SessionInternals;
+
+#pragma GCC visibility push(default)
+
 /// A fixed extent, or the name of a free one. The name may be empty.
 using Extent = std::variant<std::int64_t, std::string>;
 
@@ -48,7 +52,7 @@ using Feeds = std::map<std::string, Tensor, std::less<>>;
 /// A loaded model. Copies share it, and any number of threads may run it at once.
 class InferenceSession {
  public:
-  /// The weights may stay mapped, so the files must not change while the session lives.
+  /// Once this returns, the session does not depend on the files.
   explicit InferenceSession(const std::filesystem::path& model, const SessionOptions& options = {});
 
   /// From a serialised ModelProto without external data.
@@ -74,6 +78,7 @@ class InferenceSession {
   std::vector<Tensor> run_in_place(Feeds feeds, Trace* trace = nullptr) const;
 
  private:
+  friend struct SessionInternals;
   struct State;
   explicit InferenceSession(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
@@ -82,5 +87,7 @@ class InferenceSession {
 
 /// Each ONNX operator that can run, with the first opset from which it does.
 std::map<std::string, int> supported_operators();
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

@@ -14,9 +14,15 @@ namespace anybf16 {
 
 class Backend;
 
+#pragma GCC visibility push(default)
+
 /// The memory behind one or more tensors.
 class Buffer {
  public:
+  /// All but the first are constant matrices that only the CPU's products can read. A tensor in
+  /// such a format has a shape, but no strides and no views.
+  enum class Format : std::uint8_t { strided, panels, coded_panels };
+
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   virtual ~Buffer() = default;
@@ -27,8 +33,7 @@ class Buffer {
   /// The back end of the device that holds the bytes, or null for main memory.
   const Backend* device() const { return device_; }
 
-  /// Whether these are weights in a form that only their back end's products can read.
-  bool packed() const { return packed_; }
+  Format format() const { return format_; }
 
   /// Whether anybf16 allocated the bytes, and so may overwrite them once nothing else uses them.
   bool owned() const { return owned_; }
@@ -38,7 +43,7 @@ class Buffer {
 
   std::byte* host_ = nullptr;
   const Backend* device_ = nullptr;
-  bool packed_ = false;
+  Format format_ = Format::strided;
   bool owned_ = false;
 };
 
@@ -143,5 +148,7 @@ class Tensor {
 
 /// The type and shape, like "bfloat16[2,3]".
 std::string to_string(const Tensor& tensor);
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

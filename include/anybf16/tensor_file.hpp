@@ -9,6 +9,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 struct NamedTensor {
   std::string name;  ///< Empty if the file gives none.
   Tensor tensor;
@@ -20,5 +22,7 @@ NamedTensor load_tensor(const std::filesystem::path& path, std::string_view name
 
 /// Writes an ONNX TensorProto. The file appears whole or not at all.
 void save_tensor(const std::filesystem::path& path, const NamedTensor& tensor);
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

@@ -11,6 +11,8 @@
 
 namespace anybf16 {
 
+#pragma GCC visibility push(default)
+
 /// Like `folder`/input_0.pb, for the kind "input".
 std::filesystem::path numbered_file(const std::filesystem::path& folder, std::string_view kind,
                                     std::size_t i);
@@ -24,5 +26,7 @@ std::vector<std::string> match_float_types(Feeds& feeds, const std::vector<Tenso
 
 /// Infinite if the shapes differ, or if an infinity or a NaN is in only one of the two.
 double relative_l2_error(const Tensor& actual, const Tensor& expected);
+
+#pragma GCC visibility pop
 
 }  // namespace anybf16

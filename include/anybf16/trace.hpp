@@ -20,6 +20,8 @@ struct NodeTrace {
   std::string result;                 ///< The type and shape of the first output.
   std::vector<KernelChoice> kernels;  ///< Empty for a view, and for arithmetic on shapes.
   double seconds = 0;
+  /// What the node computes, from which values, and the same for the nodes of its subgraphs.
+  std::string definition = {};
 };
 
 using Trace = std::vector<NodeTrace>;

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import onnx
+from onnx import helper
 from onnx.backend import base
 
-import onnx
 from anybf16._core import Error, InferenceSession, devices
-from onnx import helper
 
 
 class BackendRep(base.BackendRep):

@@ -8,7 +8,6 @@
 
 #include "anybf16/device.hpp"
 #include "arrays.hpp"
-#include "core/program.hpp"
 #include "module.hpp"
 
 namespace anybf16::python {

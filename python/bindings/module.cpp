@@ -6,10 +6,11 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "anybf16/array.hpp"
 #include "anybf16/bfloat16_text.hpp"
 #include "anybf16/device.hpp"
 #include "arrays.hpp"
-#include "core/backend.hpp"
+#include "base/check.hpp"
 
 namespace anybf16::python {
 namespace {
@@ -57,7 +58,7 @@ nb::object to_numpy(const Tensor& x) {
 void bind_device_arrays(nb::module_& module) {
   nb::class_<Tensor>(module, "DeviceArray",
                      "An array in the memory of a device. Functions and sessions read it there.")
-      .def_prop_ro("device", [](const Tensor& x) { return x.buffer()->device()->device().name; })
+      .def_prop_ro("device", [](const Tensor& x) { return device_of(x).name; })
       .def_prop_ro("dtype",
                    [](const Tensor& x) {
                      return nb::module_::import_("numpy").attr("dtype")(name_of(x.dtype()));
@@ -70,7 +71,7 @@ void bind_device_arrays(nb::module_& module) {
       .def("__array__",
            [](const Tensor& x, const nb::args&, const nb::kwargs&) { return to_numpy(x); })
       .def("__repr__", [](const Tensor& x) {
-        return fmt::format("<DeviceArray {} on {}>", x, x.buffer()->device()->device().name);
+        return fmt::format("<DeviceArray {} on {}>", x, device_of(x).name);
       });
   module.def(
       "to_device",

@@ -6,17 +6,14 @@
 
 #include <atomic>
 
-#include "core/context.hpp"
+#include "anybf16/hosted.hpp"
 #include "module.hpp"
-#include "ops/attention.hpp"
-#include "ops/destination.hpp"
-#include "ops/matmul.hpp"
-#include "ops/window.hpp"
 #include "tensors.hpp"
 
 namespace anybf16::python {
 namespace {
 
+using Task = std::function<void(int thread)>;
 using Integers = std::vector<std::int64_t>;
 
 /// GNU's, LLVM's and Intel's OpenMP all have this entry point.
@@ -43,17 +40,13 @@ void run_on_openmp(int helpers, const Task& task) {
 template <class Work>
 auto on_threads(int threads, const Work& work) {
   const WithoutGil unlocked;
-  const ContextScope scope(
-      {.threads = threads, .run_with_helpers = openmp_parallel() ? run_on_openmp : nullptr});
-  return work();
+  return work(HostThreads{threads, openmp_parallel() ? run_on_openmp : nullptr});
 }
 
 void matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle out, int threads) {
   const Tensor in[] = {memory_of(a), memory_of(b), memory_of(bias)};
   const Tensor target = memory_of(out);
-  on_threads(threads, [&] {
-    ops::deliver(ops::matmul(in[0], in[1], target.dtype(), in[2], target), target);
-  });
+  on_threads(threads, [&](const HostThreads& on) { matmul_into(in[0], in[1], in[2], target, on); });
 }
 
 void convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integers& stride,
@@ -61,23 +54,20 @@ void convolution(nb::handle x, nb::handle weight, nb::handle bias, const Integer
                  nb::handle out, int threads) {
   const Tensor in[] = {memory_of(x), memory_of(weight), memory_of(bias)};
   const Tensor target = memory_of(out);
-  const ops::Window window{in[1].shape().from(2), Dims(stride), Dims(dilation), Dims(padding),
-                           Dims(padding)};
-  on_threads(threads,
-             [&] { ops::deliver(ops::conv(in[0], in[1], in[2], window, groups, target), target); });
+  const ConvolutionOptions options{Dims(stride), Dims(padding), Dims(dilation), groups};
+  on_threads(threads, [&](const HostThreads& on) {
+    convolve_into(in[0], in[1], in[2], options, target, on);
+  });
 }
 
 /// Returns false, having written nothing, if no kernel accepts the operands.
 bool attention(nb::handle queries, nb::handle keys, nb::handle values, nb::handle mask, bool causal,
                std::optional<double> scale, nb::handle out, nb::handle log_sums, int threads) {
-  const Tensor in[] = {memory_of(queries), memory_of(keys), memory_of(values)};
+  const AttentionOperands in{memory_of(queries), memory_of(keys), memory_of(values),
+                             memory_of(mask),    causal,          scale};
   const Tensor targets[] = {memory_of(out), memory_of(log_sums)};
-  ops::AttentionOptions options;
-  options.scale = scale;
-  options.mask = memory_of(mask);
-  if (causal) options.causal_offset = 0;
-  return on_threads(threads, [&] {
-    return ops::try_attention_with_log_sums(in[0], in[1], in[2], options, targets[0], targets[1]);
+  return on_threads(threads, [&](const HostThreads& on) {
+    return try_attention_into(in, targets[0], targets[1], on);
   });
 }
 

@@ -33,6 +33,8 @@ void explain(const Trace& trace) {
   fmt::println("");
   for (const NodeTrace& node : trace) {
     fmt::println("{}", describe(node));
+    for (const auto line : std::views::split(node.definition, '\n'))
+      fmt::println("    {}", std::string_view(line.begin(), line.end()));
     std::vector<std::string> lines;
     for (const KernelChoice& kernel : node.kernels) {
       const std::string threads =

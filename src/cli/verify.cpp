@@ -8,7 +8,6 @@
 #include "anybf16/array.hpp"
 #include "base/check.hpp"
 #include "cli/commands.hpp"
-#include "core/program.hpp"
 
 namespace anybf16::cli {
 namespace {

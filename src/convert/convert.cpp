@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 std::vector<Tensor> run(const onnx_import::LoadedModel& model, Feeds feeds) {
   for (const auto* inputs : {&model.signature.required, &model.signature.optional})
     match_float_types(feeds, *inputs);
-  return model.executor.run(model.signature.bind(feeds));
+  return graph::run(model.graph, model.signature.bind(feeds));
 }
 
 /// One run of the original model.

@@ -11,7 +11,7 @@
 #include "base/check.hpp"
 #include "base/float_environment.hpp"
 #include "core/context.hpp"
-#include "core/primitives.hpp"
+#include "core/optional_primitives.hpp"
 
 namespace anybf16 {
 
@@ -67,6 +67,11 @@ class Backend {
     rows.insert(std::ranges::find_if(rows, lower), kernel);
   }
 
+  template <class Primitive>
+  bool has_kernel() const {
+    return !std::get<Rows<Primitive>>(rows_).empty();
+  }
+
   /// Runs the kernel of highest priority that accepts `work`. Returns false if none does.
   template <class Primitive>
   bool try_launch(const Primitive& work) const {
@@ -99,7 +104,9 @@ class Backend {
         primitive::Reduce, primitive::Scan, primitive::TopK, primitive::Softmax, primitive::Norm,
         primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool,
         primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention, primitive::Rotate,
-        primitive::FindMaxima>
+        primitive::FindMaxima, primitive::SpelledAttention, primitive::SpelledRotate,
+        primitive::ColumnSoftmax, primitive::GatherColumns, primitive::Fused<primitive::Matmul>,
+        primitive::Fused<primitive::Conv>, primitive::Fused<primitive::Norm>>
       rows_;
 };
 

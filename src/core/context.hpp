@@ -8,6 +8,7 @@
 
 namespace anybf16 {
 
+class Arena;
 class Backend;
 
 /// The part of a parallel loop that one thread, with this number, takes.
@@ -20,6 +21,7 @@ struct Context {
   std::vector<KernelChoice>* log = nullptr;  ///< If set, each launch is recorded here.
   /// If set, stands in for the CPU's `run_with_helpers`, to use the threads of another library.
   void (*run_with_helpers)(int helpers, const Task& task) = nullptr;
+  Arena* arena = nullptr;  ///< If set, places the large results of operations on the CPU.
 };
 
 const Context& current_context();

@@ -10,7 +10,7 @@
 #include "base/os/limits.hpp"
 #include "base/os/pages.hpp"
 #include "base/os/threads.hpp"
-#include "core/block_pool.hpp"
+#include "core/free_list.hpp"
 
 namespace anybf16 {
 namespace {
@@ -28,15 +28,15 @@ std::atomic<std::int64_t> chosen_limit = 0;
 std::atomic<std::int64_t> bytes_in_use = 0;
 
 /// Never destroyed, since tensors may outlive static objects.
-BlockPool& idle_blocks() {
-  static BlockPool& pool = *[] {
+FreeList& idle_blocks() {
+  static FreeList& blocks = *[] {
     // A child process must not inherit the lock from a thread that it does not have.
     const auto unlock = [] { idle_blocks().mutex().unlock(); };
     os::on_fork(
         {.before = [] { idle_blocks().mutex().lock(); }, .in_parent = unlock, .in_child = unlock});
-    return new BlockPool(os::map_pages, os::unmap_pages);
+    return new FreeList(os::map_pages, os::unmap_pages);
   }();
-  return pool;
+  return blocks;
 }
 
 }  // namespace
@@ -52,7 +52,7 @@ HostBuffer::HostBuffer(std::int64_t bytes) {
     block_ = std::malloc(size + cache_line);  // Several times quicker than aligned_alloc.
   } else {
     require_memory(bytes);
-    capacity_ = BlockPool::capacity_for(size);
+    capacity_ = FreeList::capacity_for(size);
     block_ = idle_blocks().take(capacity_);
   }
   require(block_ != nullptr, "out of memory: cannot allocate {} bytes", bytes);

@@ -39,6 +39,8 @@ constexpr double identity_of(Op op) {
   return op == Op::multiply ? 1 : 0;
 }
 
+inline bool is_packed(const Tensor& x) { return x.buffer()->format() != Buffer::Format::strided; }
+
 namespace primitive {
 
 /// out = program(inputs), with the inputs broadcast. An input is apart from `out`, or is `out`.
@@ -66,8 +68,7 @@ struct Places {
   Dims steps;
 };
 
-/// out[p] = places[p]. The table may be a transposed packed matrix, of which contiguous indices
-/// choose whole rows.
+/// out[p] = places[p].
 struct Gather {
   const Places& places;
   const Tensor& out;
@@ -137,8 +138,8 @@ struct Matmul {
   const Tensor& out;
 };
 
-/// Sets `packed` to the constant bf16 [batch, k, n] `weights` in the form that this back end
-/// multiplies by fastest. Only Matmul, Conv and Gather can read it.
+/// Sets `packed` to the constant bf16 [k, n] or [groups, k, n] `weights` in the format that this
+/// back end multiplies by fastest.
 struct PackWeights {
   const Tensor& weights;
   /// Whether a run may use each weight only a few times, so that memory is its limit.
@@ -189,33 +190,6 @@ struct DeltaRule {
   const Tensor& out;
 };
 
-/// out = softmax(queries @ keys' * scale + mask) @ values, with the bits of Matmul, Elementwise and
-/// Softmax in f32. The tensors are [batch, heads, sequence, size], and several query heads may
-/// share a key head. A back end needs no kernel for it: the three primitives then take its place.
-struct Attention {
-  const Tensor& queries;
-  const Tensor& keys;
-  const Tensor& values;
-  const Tensor& mask;  ///< Optional. Booleans, or numbers to add, with the shape of the scores.
-  const Tensor& out;
-  double scale;
-  std::optional<std::int64_t> causal_offset;  ///< Query i sees only the keys up to i + this.
-  /// If set, gets the logarithm of each softmax's divisor, in f32 [batch, heads, sequence, 1].
-  const Tensor* log_sums = nullptr;
-};
-
-/// The rotary embedding of bf16 or f32 [batch, heads, sequence, size], by f32 angles that are
-/// broadcast to [batch, heads, sequence, pairs]. A pair (a, b) becomes (a cos - b sin, a sin + b
-/// cos), with each product rounded to f32. Elements past the pairs are copied. The last axes are
-/// contiguous. A back end needs no kernel for it: Elementwise then takes its place.
-struct Rotate {
-  const Tensor& in;
-  const Tensor& cosines;
-  const Tensor& sines;
-  const Tensor& out;
-  bool interleaved;  ///< A pair is two neighbours, and not an element of each half.
-};
-
 /// A window that slides over the spatial axes. Each list has one entry per axis.
 struct Window {
   Dims size;
@@ -255,15 +229,6 @@ struct Pool {
   Op op;
   const Tensor& in;
   const Tensor& out;
-  const Window& window;
-};
-
-/// The i32 number of the first tap of each window that holds its maximum or a NaN, or else -1, for
-/// the `in` and the `out` of a Pool. Only the CPU has a kernel for it.
-struct FindMaxima {
-  const Tensor& in;
-  const Tensor& maxima;
-  const Tensor& taps;
   const Window& window;
 };
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 #include <limits>
+#include <optional>
+#include <utility>
 
 #include "base/check.hpp"
 #include "core/element.hpp"
@@ -102,6 +104,28 @@ Expr Program::call(const Program& callee, std::span<const Expr> arguments) {
                                                   : append(instruction));
   }
   return results.back();
+}
+
+Program Program::part(int result, std::span<const int> sources) const {
+  Program part;
+  std::array<std::optional<Expr>, max_instructions> copies;
+  for (int position = 0; const int slot : sources)
+    copies[slot] = part.input(position++, code_[slot].dtype);
+  const auto copy = [&](const auto& self, int slot) -> Expr {
+    if (copies[slot]) return *copies[slot];
+    Instruction step = code_[slot];
+    for (int i = 0; i < step.arity; ++i) step.slots[i] = self(self, step.slots[i]).slot;
+    return copies[slot].emplace(part.append(step));
+  };
+  part.finish(copy(copy, result));
+  return part;
+}
+
+int Program::input_slot(int position) const {
+  const auto found = std::ranges::find_if(code_, [&](const Instruction& step) {
+    return step.op == Op::input && std::cmp_equal(step.immediate, position);
+  });
+  return found != code_.end() ? static_cast<int>(found - code_.begin()) : -1;
 }
 
 bool Program::computes_in_f64() const {

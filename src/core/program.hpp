@@ -14,10 +14,6 @@
 #include "anybf16/lanes/function_list.h"
 #include "anybf16/rounding.hpp"
 
-#define ANYBF16_UNARY_FUNCTIONS(X) \
-  ANYBF16_EXACT_UNARY_FUNCTIONS(X) \
-  ANYBF16_ROUNDED_UNARY_FUNCTIONS(X)
-
 /// Each row has the operation, and the C++ operator that it is.
 #define ANYBF16_COMPARISONS(X) X(equal, ==) X(not_equal, !=) X(less, <) X(less_equal, <=)
 #define ANYBF16_BIT_OPERATIONS(X) X(bit_and, &) X(bit_or, |) X(bit_xor, ^)
@@ -105,6 +101,13 @@ class Program {
 
   /// Ends the program with `result`.
   void finish(Expr result);
+
+  /// The program that gives instruction `result`, with the instructions `sources` as its inputs.
+  /// Every path from an input to `result` must pass one of those.
+  Program part(int result, std::span<const int> sources) const;
+
+  /// The instruction that reads input `position`, or -1.
+  int input_slot(int position) const;
 
   std::span<const Instruction> code() const { return code_; }
   DType dtype() const { return code_.back().dtype; }

@@ -29,7 +29,9 @@ Tensor::Tensor(std::shared_ptr<Buffer> buffer, DType dtype, const Dims& shape)
       size_(element_count(shape)),
       shape_(shape),
       strides_(row_major_strides(shape)),
-      dtype_(dtype) {}
+      dtype_(dtype) {
+  if (buffer_ != nullptr && buffer_->format() != Buffer::Format::strided) strides_ = {};
+}
 
 Tensor Tensor::empty(DType dtype, const Dims& shape) {
   Tensor tensor(nullptr, dtype, shape);

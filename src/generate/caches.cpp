@@ -7,6 +7,7 @@
 #include "ops/devices.hpp"
 #include "ops/host.hpp"
 #include "ops/movement.hpp"
+#include "session/internals.hpp"
 
 namespace anybf16::generate {
 namespace {
@@ -47,13 +48,13 @@ Dims first_shape(const TensorInfo& input, std::optional<std::int64_t> head_size)
   return shape;
 }
 
-/// A room that holds `value`. It is half as large again as needed, so moves are rare.
-ops::Room room_for(const Tensor& value, std::int64_t more) {
+/// A cache that holds `value`. It is half as large again as needed, so moves are rare.
+ops::KvCache with_space_for(const Tensor& value, std::int64_t more) {
   Dims shape = value.shape();
   shape[token_axis] = round_up((shape[token_axis] + more) * 3 / 2, 64);
-  ops::Room room{ops::allocate(value.dtype(), shape), token_axis, value.shape(token_axis)};
-  ops::copy_into(value, room.contents());
-  return room;
+  ops::KvCache cache{ops::allocate(value.dtype(), shape), token_axis, value.shape(token_axis)};
+  ops::copy_into(value, cache.contents());
+  return cache;
 }
 
 }  // namespace
@@ -76,29 +77,30 @@ Caches::Caches(const InferenceSession& session, std::optional<std::int64_t> head
                        first_shape(input, head_size), has_token_axis(input)});
   }
   require(!caches_.empty(), "the model has no cache, such as an input \"past_key_values.0.key\"");
-  rooms_.resize(caches_.size());
+  in_place_.resize(caches_.size());
 }
 
 std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, std::int64_t count) {
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     Cache& cache = caches_[i];
     if (!cache.value) cache.value = ops::copy(ops::full(cache.first_shape, 0, cache.input.dtype));
-    if (cache.grows_in_place && (!rooms_[i].storage || rooms_[i].spare() < count)) {
-      rooms_[i] = room_for(cache.value, count);
-      cache.value = rooms_[i].contents();
+    if (cache.grows_in_place && (!in_place_[i].storage || in_place_[i].spare() < count)) {
+      in_place_[i] = with_space_for(cache.value, count);
+      cache.value = in_place_[i].contents();
     }
     feeds.emplace(cache.input.name, std::move(cache.value));
   }
-  const ops::RoomScope scope(rooms_);
-  std::vector<Tensor> outputs = session.run_in_place(std::move(feeds));
+  std::vector<Tensor> outputs =
+      SessionInternals::run(session, std::move(feeds), {.caches = in_place_});
   length_ += count;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     Cache& cache = caches_[i];
     cache.value = std::move(outputs[cache.output]);
-    // This model makes its cache in some other way, so a room would only add a copy.
-    if (cache.grows_in_place && (!rooms_[i].holds(cache.value) || rooms_[i].used != length_)) {
+    // This model makes its cache in some other way, so spare memory would only add a copy.
+    if (cache.grows_in_place &&
+        (!in_place_[i].holds(cache.value) || in_place_[i].length != length_)) {
       cache.grows_in_place = false;
-      rooms_[i] = {};
+      in_place_[i] = {};
     }
   }
   return outputs;
@@ -108,10 +110,10 @@ void Caches::truncate(std::int64_t length) {
   length_ = std::ranges::all_of(caches_, &Cache::grows_in_place) ? std::min(length_, length) : 0;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     if (length_ > 0) {
-      rooms_[i].used = length_;
-      caches_[i].value = rooms_[i].contents();
+      in_place_[i].length = length_;
+      caches_[i].value = in_place_[i].contents();
     } else {
-      rooms_[i] = {};
+      in_place_[i] = {};
       caches_[i].value = {};
     }
   }

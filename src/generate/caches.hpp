@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "anybf16/session.hpp"
-#include "ops/room.hpp"
+#include "ops/kv_cache.hpp"
 
 namespace anybf16::generate {
 
@@ -38,13 +38,13 @@ class Caches {
     TensorInfo input;
     std::size_t output;
     Dims first_shape;
-    /// Whether it is keys or values, and the model has so far appended to it in its room.
+    /// Whether it is keys or values, and the model has so far appended to it in place.
     bool grows_in_place;
     Tensor value = {};
   };
 
   std::vector<Cache> caches_;
-  std::vector<ops::Room> rooms_;  ///< One for each cache.
+  std::vector<ops::KvCache> in_place_;  ///< One for each cache.
   std::int64_t length_ = 0;
 };
 

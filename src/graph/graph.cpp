@@ -1,25 +1,38 @@
 #include "graph/graph.hpp"
 
 #include "base/check.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/host.hpp"
 
 namespace anybf16::graph {
 
-std::string node_label(const std::string& op, const std::string& name) {
-  return fmt::format("{} node {}", printable(op), quote(name));
+std::string label_of(const Origin& origin) {
+  return fmt::format("{} node {}", printable(origin.op), quote(origin.name));
 }
 
 void Node::run(const Call& call) const {
-  with_context([&] { return node_label(op, name); },
-               [&] {
-                 call.set_output(0,
-                                 program ? ops::evaluate(*program, call.inputs()) : function(call));
-               });
+  const auto run_kind = [&](const auto& kind) { call.set_output(0, kind.run(call)); };
+  with_context([&] { return label_of(origin); }, [&] { std::visit(run_kind, operation); });
 }
 
-ValueId Graph::add_value(DType dtype, Tensor constant) {
-  values.push_back({dtype, std::move(constant)});
+ValueId Graph::add_value(DType dtype) {
+  values.push_back({dtype});
   return static_cast<ValueId>(values.size() - 1);
+}
+
+ValueId Graph::add_constant(const Tensor& constant) {
+  Value value{constant.dtype(), constant, constant.shape()};
+  values.push_back(std::move(value));
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+void Graph::set_constant(ValueId id, const Tensor& constant) {
+  values[id] = {constant.dtype(), constant, constant.shape()};
+}
+
+std::optional<Dims> Graph::integers(ValueId id) const {
+  const Tensor& x = constant(id);
+  if (!x || !is_integer(x.dtype()) || x.size() > max_rank) return std::nullopt;
+  return ops::to_dims(x);
 }
 
 std::vector<int> Graph::count_uses() const {

@@ -1,114 +1,110 @@
-// A model as a list of nodes in running order. Types are known in advance; shapes are found as it
-// runs, so one graph serves inputs of any shape.
+// A model as a list of typed nodes in running order. Types are known in advance, and so are many
+// ranks and extents. The rest are found as it runs, so one graph serves inputs of many shapes.
 #pragma once
 
-#include <cstdint>
-#include <functional>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
-#include <utility>
+#include <variant>
 #include <vector>
 
-#include "anybf16/tensor.hpp"
-#include "core/program.hpp"
-#include "graph/passes/shared_weights.hpp"
+#include "graph/nodes/arithmetic.hpp"
+#include "graph/nodes/attention.hpp"
+#include "graph/nodes/control_flow.hpp"
+#include "graph/nodes/movement.hpp"
+#include "graph/nodes/opaque.hpp"
+#include "graph/nodes/products.hpp"
+#include "graph/nodes/views.hpp"
+#include "graph/value.hpp"
 
 namespace anybf16::graph {
 
-using ValueId = std::int32_t;
-/// Stands for an optional input that is omitted.
-inline constexpr ValueId no_value = -1;
+/// What a node does. Each kind is a small struct with:
+///   kind                        Its name.
+///   Tensor run(const Call&)     Returns output 0, and sets any others.
+///   void infer(Inference&)      Its shape rule. A kind that only a late pass makes needs none.
+///   std::string attributes()    What printing should show of its fields, if anything.
+using Operation =
+    std::variant<Elementwise, Reduce, Softmax, Norm, PerChannel, Matmul, Gemm, QuantizedMatmul,
+                 Conv, Attention, Rotate, SpelledAttention, SpelledRotate, ShapeOf, Reshape,
+                 Squeeze, Unsqueeze, Transpose, Expand, Slice, Split, Concat, Gather,
+                 GatherElements, GatherColumns, If, Loop, Scan, Opaque>;
 
-struct Value {
-  DType dtype;
-  Tensor constant = {};  ///< If it is known before the graph runs.
-  /// If the value is 16-bit weights that were cast to f32, those weights.
-  ValueId widened_from = no_value;
-};
-
-/// The tensors of one run of a node.
-class Call {
- public:
-  /// `movable[i]`, if not null, is input i, which nothing reads after this node.
-  Call(std::span<const Tensor* const> inputs, std::span<Tensor* const> movable,
-       std::span<Tensor> outputs)
-      : inputs_(inputs), movable_(movable), outputs_(outputs) {}
-
-  std::span<const Tensor* const> inputs() const { return inputs_; }
-
-  /// Input `i`, which is no tensor if it is omitted.
-  const Tensor& operator[](std::size_t i) const {
-    return i < inputs_.size() ? *inputs_[i] : omitted;
-  }
-
-  /// Input `i`, moved if this is its last use, so that its buffer can be updated in place.
-  Tensor take(std::size_t i) const {
-    if (i < movable_.size() && movable_[i] != nullptr) return std::exchange(*movable_[i], {});
-    return (*this)[i];
-  }
-
-  std::span<Tensor> outputs() const { return outputs_; }
-
-  /// Does nothing if the node has no output `i`.
-  void set_output(std::size_t i, Tensor tensor) const {
-    if (i < outputs_.size()) outputs_[i] = std::move(tensor);
-  }
-
-  static inline const Tensor omitted;
-
- private:
-  std::span<const Tensor* const> inputs_;
-  std::span<Tensor* const> movable_;
-  std::span<Tensor> outputs_;
-};
-
-/// Returns output 0, and sets any others.
-using Function = std::function<Tensor(const Call&)>;
-
-/// How a node would like its weights, if they are constant. `pack` is for input 1.
-struct Packing {
-  std::string form = {};  ///< Nodes with the same form share one packed copy.
-  std::function<Tensor(const Tensor&)> pack = {};
-  /// The node only gathers rows of its input 0, which may then be a transposed packed matrix.
-  bool looks_up_rows = false;
-  /// The node is input 0 times input 1, and no more.
-  bool is_plain_product = false;
-  /// The node puts weights in a kernel's form, and is folded even if that is larger.
-  bool arranges_weights = false;
+/// What a node stands for in the model's file.
+struct Origin {
+  std::string op;  ///< For fused nodes, their operators joined by "+".
+  std::string name;
 };
 
 /// What errors call a node.
-std::string node_label(const std::string& op, const std::string& name);
+std::string label_of(const Origin& origin);
 
 struct Node {
-  std::string op;
-  std::string name;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
-  /// An elementwise node has a program, and any other a function.
-  std::shared_ptr<const Program> program = {};
-  Function function = {};
-  Packing packing = {};
-  bool has_subgraph = false;
+  Operation operation;
+  Values inputs;
+  Values outputs;
+  std::vector<Subgraph> subgraphs;
+  Origin origin;
+
+  ValueId input(std::size_t i) const { return i < inputs.size() ? inputs[i] : no_value; }
+
+  /// Null if the node is of another kind.
+  template <class Kind>
+  Kind* as() {
+    return std::get_if<Kind>(&operation);
+  }
+  template <class Kind>
+  const Kind* as() const {
+    return std::get_if<Kind>(&operation);
+  }
 
   /// Fills in the call's outputs. An error names the node.
   void run(const Call& call) const;
 };
 
+class Plan;
+
 struct Graph {
   std::vector<Value> values;
   std::vector<Node> nodes;
-  std::vector<ValueId> inputs;
-  std::vector<ValueId> outputs;
-  /// Only the passes need it.
-  SharedWeights shared;
+  Values inputs;
+  Values outputs;
+  /// Set by `prepare`, after which the graph does not change.
+  std::shared_ptr<const Plan> plan;
+  std::int64_t symbol_count = 0;
 
-  ValueId add_value(DType dtype, Tensor constant = {});
-  ValueId add_constant(const Tensor& constant) { return add_value(constant.dtype(), constant); }
+  ValueId add_value(DType dtype);
+  ValueId add_constant(const Tensor& constant);
+  void set_constant(ValueId id, const Tensor& constant);
+  std::int64_t new_symbol() { return first_symbol - symbol_count++; }
+
+  // What is known of a value, which may be `no_value`.
+
+  const Tensor& constant(ValueId id) const {
+    return id != no_value ? values[id].constant : Call::omitted;
+  }
+  /// Null if not even the rank is known.
+  const Dims* shape(ValueId id) const {
+    return id != no_value && values[id].shape ? &*values[id].shape : nullptr;
+  }
+  /// Those of a short constant of integers.
+  std::optional<Dims> integers(ValueId id) const;
 
   /// For each value, how many node inputs and graph outputs it is.
   std::vector<int> count_uses() const;
 };
+
+/// Calls `visit(subgraph, position among its inputs, position among the node's)` for each value
+/// that a subgraph of `node` captures, from the last to the first.
+template <class NodeType, class Visit>
+void for_each_capture(NodeType& node, const Visit& visit) {
+  std::size_t outside = node.inputs.size();
+  for (std::size_t i = node.subgraphs.size(); i-- > 0;) {
+    auto& subgraph = node.subgraphs[i];
+    std::size_t inside = subgraph.graph->inputs.size();
+    for (std::size_t left = subgraph.captured; left > 0; --left)
+      visit(subgraph, --inside, --outside);
+  }
+}
 
 }  // namespace anybf16::graph

@@ -26,7 +26,7 @@ constexpr std::int64_t least_piece_pixels = 192;
 constexpr std::int64_t few_channels = 8;
 
 /// Whether pixels lie side by side in the patches and the sums, and not output channels.
-bool goes_by_planes(const Tensor& filter, std::int64_t groups) {
+bool goes_by_planes(const Filter& filter, std::int64_t groups) {
   return groups * filter.shape(1) < few_channels;
 }
 
@@ -40,7 +40,6 @@ Tensor taps_first(const Tensor& filter, std::int64_t groups) {
 Tensor filter_matrices(const Tensor& filter, std::int64_t groups) {
   const std::int64_t k = filter.shape(0) / groups;
   const std::int64_t n = element_count(filter.shape().from(1));
-  if (is_packed(filter)) return filter.as_strided({1, k, n}, {k * n, n, 1});
   return reshape(taps_first(filter, groups), {groups, k, n});
 }
 
@@ -60,7 +59,7 @@ Tensor patches_of(const Tensor& x, const Tensor& matrices, const Window& window,
         .move_axis(pixels.size(), -2);
   }
   const Tensor rows = reshape(x, {element_count(pixels), groups, matrices.shape(1)});
-  if (matrices.shape(1) == 1 && !is_packed(matrices)) {  // Sums of one term need no product kernel.
+  if (matrices.shape(1) == 1) {  // Sums of one term need no product kernel.
     const Tensor weights = contiguous(reshape(matrices, {groups, taps, outputs}).move_axis(0, 1));
     const Tensor repeated = contiguous(rows.broadcast_to({rows.shape(0), groups, outputs}));
     return reshape(
@@ -125,7 +124,7 @@ void add_in_pieces(const Tensor& x, const Tensor& matrices, const Window& window
 
 }  // namespace
 
-Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
+Tensor conv_transpose(const Tensor& x, const Filter& filter, const Tensor& bias,
                       const Window& window, std::int64_t groups) {
   check_groups(filter, groups);
   check_window(window, x);
@@ -133,10 +132,11 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
               window.size == filter.shape().from(2) && element_count(x.shape().from(2)) > 0,
           "filter {} does not suit {} with a window of {}", filter, x, window.size);
   require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
-  require_contractible(x, filter, x.dtype());
+  const Tensor& weights = filter.weights();
+  require_contractible(x, weights, x.dtype());
 
   if (primitive::is_pointwise(window)) {  // No patches overlap: this is a plain convolution.
-    const Tensor swapped = taps_first(filter, groups).move_axis(-1, 1);
+    const Tensor swapped = taps_first(weights, groups).move_axis(-1, 1);
     return conv(
         x, reshape(swapped, Dims{groups * filter.shape(1), filter.shape(0) / groups} + window.size),
         bias, window, groups);
@@ -171,8 +171,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
     kept = kept.slice(1 + axis, origin + window.pads_before[axis], extents[axis]);
   }
   if (x.size() > 0 && sums.size() > 0)
-    add_in_pieces(x.move_axis(1, -1), filter_matrices(filter, groups), window, by_planes,
-                  from_origin);
+    add_in_pieces(x.move_axis(1, -1),
+                  filter.is_matrices() ? weights : filter_matrices(weights, groups), window,
+                  by_planes, from_origin);
 
   const std::int64_t channels = element_count({groups, filter.shape(1)});
   kept = reshape(kept, kept.shape().first(1 + axes) + Dims{channels}).move_axis(-1, 1);
@@ -183,13 +184,16 @@ Tensor conv_transpose(const Tensor& x, const Tensor& filter, const Tensor& bias,
   return map([&](Expr sum, Expr b) { return cast(sum + b, x.dtype()); }, kept, addend);
 }
 
-Tensor pack_transposed_filter(const Tensor& filter, std::int64_t groups) {
+bool packs_transposed_as_matrices(const Tensor& filter, std::int64_t groups) {
   check_groups(filter, groups);
+  return filter.dtype() == DType::bf16 && element_count(filter.shape().from(2)) > 1 &&
+         groups == 1 && filter.shape(0) > 1 && !goes_by_planes(filter, groups);
+}
+
+Tensor pack_transposed_filter(const Tensor& filter, std::int64_t groups) {
+  if (packs_transposed_as_matrices(filter, groups))
+    return pack_weights(filter_matrices(filter, groups), false);
   if (element_count(filter.shape().from(2)) == 1) return filter;
-  if (groups == 1 && filter.shape(0) > 1 && !goes_by_planes(filter, groups)) {
-    const Tensor packed = pack_weights(filter_matrices(filter, groups), false);
-    if (is_packed(packed)) return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
-  }
   // The order of the elements in which filter_matrices needs no copy.
   return contiguous(filter.move_axis(1, -1)).move_axis(-1, 1);
 }

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "anybf16/array.hpp"
 #include "backends/cpu/backend.hpp"
 #include "backends/gpu/check/verdict.hpp"
 #include "backends/gpu/platforms.hpp"
+#include "core/arena.hpp"
 
 namespace anybf16 {
 namespace ops {
@@ -42,8 +44,12 @@ Tensor moved_to(const Backend& backend, const Tensor& x) {
 
 Tensor allocate(DType dtype, const Dims& shape) {
   const DeviceMemory* memory = current_backend().memory();
-  if (memory == nullptr) return Tensor::empty(dtype, shape);
-  return {memory->allocate(element_count(shape) * size_of(dtype)), dtype, shape};
+  Arena* arena = current_context().arena;
+  if (memory == nullptr && arena == nullptr) return Tensor::empty(dtype, shape);
+  const std::int64_t bytes = element_count(shape) * size_of(dtype);
+  if (memory != nullptr) return {memory->allocate(bytes), dtype, shape};
+  if (bytes < Arena::least_bytes) return Tensor::empty(dtype, shape);
+  return {arena->allocate(bytes), dtype, shape};
 }
 
 Tensor allocate_for(Inputs inputs, DType dtype, const Dims& shape) {
@@ -78,6 +84,8 @@ std::vector<std::pair<std::string, std::string>> absent_backends() {
 }
 
 Device find_device(std::string_view name) { return ops::backend_named(name).device(); }
+
+const Device& device_of(const Tensor& x) { return ops::backend_of(x).device(); }
 
 Tensor to_device(const Tensor& x, std::string_view device) {
   require(static_cast<bool>(x), "to_device: there is no tensor");

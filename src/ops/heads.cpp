@@ -23,8 +23,8 @@ Tensor join_heads(const Tensor& x, const Tensor& original) {
   return original.rank() == 3 ? flatten_heads(x) : x;
 }
 
-Tensor after_past(const Tensor& past, const Tensor& x) {
-  return past ? concat(std::array{&past, &x}, 2) : x;
+Tensor after_past(const Tensor& past, const Tensor& x, std::span<KvCache> caches) {
+  return past ? concat(std::array{&past, &x}, 2, caches) : x;
 }
 
 Tensor rotate(const Tensor& x, const Tensor& cosines, const Tensor& sines, const Tensor& positions,

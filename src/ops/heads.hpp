@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "anybf16/tensor.hpp"
+#include "ops/kv_cache.hpp"
 
 namespace anybf16::ops {
 
@@ -14,7 +16,7 @@ Tensor split_heads(const Tensor& x, std::int64_t heads);
 Tensor flatten_heads(const Tensor& x);
 
 /// The keys or values `x`, after those of `past`, which may be no tensor.
-Tensor after_past(const Tensor& past, const Tensor& x);
+Tensor after_past(const Tensor& past, const Tensor& x, std::span<KvCache> caches);
 
 /// The reverse of `split_heads`, if `original` had three axes.
 Tensor join_heads(const Tensor& x, const Tensor& original);

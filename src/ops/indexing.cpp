@@ -6,7 +6,6 @@
 #include "ops/devices.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
-#include "ops/matmul.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::ops {
@@ -83,9 +82,15 @@ Tensor write(Tensor x, const Tensor& updates, std::optional<Op> combine, const F
 
 Tensor gather(const Tensor& x, const Tensor& indices, std::int64_t axis) {
   const int a = x.resolve(axis);
-  if (is_packed(x)) return read(slices(x, a, 1, contiguous(as_indices(indices)), 0, 0));
   if (indices.rank() == 0 && indices.is_on_host()) return x.at(a, to_int(indices));
   return read(slices(x, a, 1, as_indices(indices), 0, 0));
+}
+
+Tensor gather_columns(const Tensor& matrix, const Tensor& indices) {
+  if (!is_packed(matrix)) return gather(matrix.move_axis(0, 1), indices, 0);
+  Tensor out = allocate(matrix.dtype(), indices.shape() + Dims{matrix.shape(0)});
+  launch_into(out, primitive::GatherColumns{matrix, contiguous(as_indices(indices)), out});
+  return out;
 }
 
 Tensor gather_elements(const Tensor& x, const Tensor& indices, std::int64_t axis) {

@@ -10,6 +10,8 @@
 namespace anybf16::ops {
 
 Tensor gather(const Tensor& x, const Tensor& indices, std::int64_t axis);
+/// Like `gather` along axis 0 of the transpose of `matrix`, which may be packed.
+Tensor gather_columns(const Tensor& matrix, const Tensor& indices);
 Tensor gather_elements(const Tensor& x, const Tensor& indices, std::int64_t axis);
 Tensor gather_nd(const Tensor& x, const Tensor& indices, std::int64_t batch_axes);
 

@@ -11,8 +11,10 @@
 namespace anybf16::ops {
 namespace {
 
+/// Packing transposes in squares, which fewer terms than this would not fill.
 constexpr std::int64_t few_terms = 16;
 constexpr std::int64_t many_rows = 16;
+constexpr std::int64_t many_columns = 1024;
 
 /// Whether the rows of a product by a k by n matrix are too short for the kernels' tiles.
 bool is_narrow(std::int64_t k, std::int64_t n) { return n <= (k < few_terms ? 24 : 8); }
@@ -38,7 +40,6 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
   // A tile has many columns, and a few would waste the rest. The terms come in the same order.
   if (is_narrow(k, n) && a.shape(-2) >= (n == 1 ? 2 : std::max(many_rows, 4 * n)) &&
       !is_packed(b)) {
-    // Packing transposes in squares, which short rows would not fill.
     const Tensor columns = k < few_terms ? contiguous(transposed(a)) : transposed(a);
     if (!bias)
       return transposed(
@@ -47,14 +48,15 @@ Tensor multiply_matrices(const Tensor& a, const Tensor& b, DType dtype, const Te
                transposed(multiply_matrices(transposed(b), columns, bias.dtype(), {}, {})), bias);
   }
 
-  Tensor left = is_float(a.dtype()) ? a : widen(a);
-  if (left.stride(-1) != 1 && k > 1) left = copy(left);
-  const Tensor right = as_right_operand(b);
+  const Tensor left = as_left_operand(a);
+  const bool has_short_columns = k < few_terms && !is_packed(b) && n >= many_columns;
+  const Tensor right = as_right_operand(has_short_columns && b.stride(-2) == 1 ? contiguous(b) : b);
   const Tensor out = allocate_in(memory, is_float(dtype) ? dtype : accumulator_type(dtype), shape);
   if (b.size() == k * n) {  // One right operand for the whole batch: one tall product.
-    launch(primitive::Matmul{flatten(left, a.rank() - 1),
-                             right.as_strided({k, n}, right.strides().from(b.rank() - 2)), bias,
-                             flatten(out, out.rank() - 1)});
+    launch(primitive::Matmul{
+        flatten(left, a.rank() - 1),
+        is_packed(right) ? right : right.as_strided({k, n}, right.strides().from(b.rank() - 2)),
+        bias, flatten(out, out.rank() - 1)});
   } else {
     launch(primitive::Matmul{with_batch(left, batch), with_batch(right, batch), bias, out});
   }
@@ -73,10 +75,30 @@ Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias,
   return multiply_matrices(a, b, dtype, as_bias(bias, b.shape(-1), dtype), memory);
 }
 
+Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, const Epilogue& epilogue) {
+  const bool is_one_product = epilogue.program != nullptr && a.rank() >= 2 && b.rank() == 2 &&
+                              a.shape(-1) == b.shape(0) && b.size() > 0 &&
+                              !is_narrow(b.shape(0), b.shape(1));
+  if (is_one_product) {
+    require_contractible(a, b, a.dtype());
+    const int last = a.rank() - 1;
+    const Fusion fusion(epilogue, a.dtype(), a.shape().first(last) + Dims{b.shape(1)}, last);
+    if (fusion && fusion.try_launch(primitive::Matmul{
+                      flatten(as_left_operand(a), last), as_right_operand(b),
+                      as_bias(bias, b.shape(1), a.dtype()), flatten(fusion.out(), last)}))
+      return fusion.out();
+  }
+  return epilogue.apply(matmul(a, b, a.dtype(), bias));
+}
+
 Tensor pack_matrix(const Tensor& b) {
   if (b.rank() != 2 || is_narrow(b.shape(0), b.shape(1))) return b;
-  const Tensor packed = pack_weights(b.unsqueeze(0), true);
-  return packed.as_strided(b.shape(), packed.strides().from(1));
+  return pack_weights(b, true);
+}
+
+Tensor as_left_operand(const Tensor& a) {
+  const Tensor left = is_float(a.dtype()) ? a : widen(a);
+  return left.stride(-1) != 1 && left.shape(-1) > 1 ? copy(left) : left;
 }
 
 void require_contractible(const Tensor& a, const Tensor& b, DType dtype) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "anybf16/tensor.hpp"
+#include "ops/epilogue.hpp"
 
 namespace anybf16::ops {
 
@@ -10,7 +11,15 @@ namespace anybf16::ops {
 Tensor matmul(const Tensor& a, const Tensor& b, DType dtype, const Tensor& bias = {},
               const Tensor& memory = {});
 
-/// A constant `b` in the form that `matmul` is fastest with. Nothing else can read the result.
+/// The same in the type of `a`, and then `epilogue`.
+Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias, const Epilogue& epilogue);
+
+/// alpha * a @ b + beta * c on matrices, rounded once, and then `epilogue`. `c` is optional.
+Tensor gemm(const Tensor& a, const Tensor& b, const Tensor& c, double alpha, double beta,
+            const Epilogue& epilogue);
+
+/// A constant `b` in the form that those are fastest with. Only they and `gather_columns` can read
+/// the result.
 Tensor pack_matrix(const Tensor& b);
 
 // What matmul and convolution share.
@@ -18,15 +27,16 @@ Tensor pack_matrix(const Tensor& b);
 /// Throws unless the types of `a`, `b` and the result have one accumulator type.
 void require_contractible(const Tensor& a, const Tensor& b, DType dtype);
 
+/// [..., m, k] in a type and a layout that the primitives take.
+Tensor as_left_operand(const Tensor& a);
+
 /// [..., k, n] in a type and a layout that the primitives take.
 Tensor as_right_operand(const Tensor& b);
 
 /// The optional `bias` as `n` contiguous accumulators of `dtype`.
 Tensor as_bias(const Tensor& bias, std::int64_t n, DType dtype);
 
-/// [batch, k, n] packed, if it is bf16 and not empty.
+/// [k, n] or [groups, k, n] packed, if it is bf16 and not empty.
 Tensor pack_weights(const Tensor& weights, bool read_once);
-
-inline bool is_packed(const Tensor& weights) { return weights.buffer()->packed(); }
 
 }  // namespace anybf16::ops

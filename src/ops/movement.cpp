@@ -7,7 +7,6 @@
 #include "ops/devices.hpp"
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
-#include "ops/room.hpp"
 
 namespace anybf16::ops {
 namespace {
@@ -61,7 +60,7 @@ Tensor flatten(const Tensor& x, int axis) {
   return reshape(x, {element_count(x.shape().first(axis)), element_count(x.shape().from(axis))});
 }
 
-Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis) {
+Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis, std::span<KvCache> caches) {
   const Tensor& first = *parts[0];
   const int a = first.resolve(axis);
   Dims shape = first.shape();
@@ -72,13 +71,15 @@ Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis) {
             "cannot join {} and {} along axis {}", first, *part, axis);
     require(!__builtin_add_overflow(total, shape[a], &total), "the result has too many elements");
   }
-  if (Room* room = RoomScope::find(first, a, total - first.shape()[a])) {
+  for (KvCache& cache : caches) {
+    if (!cache.holds(first) || cache.axis != a || cache.spare() < total - cache.length) continue;
     for (const Tensor* part : parts.subspan(1)) {
-      copy_into(*part, room->storage.slice(a, room->used, part->shape()[a]));
-      room->used += part->shape()[a];
+      copy_into(*part, cache.storage.slice(a, cache.length, part->shape()[a]));
+      cache.length += part->shape()[a];
     }
-    return room->contents();
+    return cache.contents();
   }
+
   shape[a] = total;
   Tensor result = allocate_for(parts, first.dtype(), shape);
   if (first.shape()[a] > 1) result = laid_out_like(first, std::move(result));

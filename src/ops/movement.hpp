@@ -5,6 +5,7 @@
 #include <span>
 
 #include "anybf16/tensor.hpp"
+#include "ops/kv_cache.hpp"
 
 namespace anybf16::ops {
 
@@ -26,7 +27,9 @@ Tensor reshape(const Tensor& x, const Dims& shape);
 /// [the axes before `axis`, the rest].
 Tensor flatten(const Tensor& x, int axis);
 
-Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis);
+/// If the first part is the contents of one of `caches`, the others are appended there if they fit.
+Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis,
+              std::span<KvCache> caches = {});
 
 Tensor tile(const Tensor& x, const Dims& repeats);
 

@@ -4,6 +4,7 @@
 
 #include "anybf16/tensor.hpp"
 #include "core/primitives.hpp"
+#include "ops/epilogue.hpp"
 
 namespace anybf16::ops {
 
@@ -28,6 +29,6 @@ struct Normalized {
 
 /// `scale` and `bias` are optional, and broadcast to `x`.
 Normalized normalize(const Tensor& x, const Tensor& scale, const Tensor& bias,
-                     const NormOptions& options);
+                     const NormOptions& options, const Epilogue& epilogue = {});
 
 }  // namespace anybf16::ops

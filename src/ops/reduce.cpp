@@ -118,6 +118,17 @@ Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes) {
   return map([&](Expr sum) { return sum / static_cast<double>(count); }, sums);
 }
 
+Tensor log_sum_exp(const Tensor& x, const Dims& axes, bool keep_axes) {
+  // Taking out the maximum keeps exp in range. An infinite one would give NaN, and needs no help.
+  const auto finite_or_zero = [](Expr top) {
+    return select(is_infinite(top), top.constant(0), top);
+  };
+  const Tensor shift = map(finite_or_zero, reduce(Op::maximum, x, axes, true));
+  const Tensor terms = map([](Expr v, Expr s) { return exp(anybf16::widen(v) - s); }, x, shift);
+  const Tensor sums = reduce(Op::add, terms, axes, keep_axes);
+  return map([](Expr sum, Expr s) { return log(sum) + s; }, sums, reshape(shift, sums.shape()));
+}
+
 Tensor scan(Op op, const Tensor& x, std::int64_t axis, const ScanOptions& options) {
   const auto [exclusive, reverse, keep_type] = options;
   const int a = x.resolve(axis);

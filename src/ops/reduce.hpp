@@ -13,6 +13,7 @@ namespace anybf16::ops {
 Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes);
 
 Tensor mean(const Tensor& x, const Dims& axes, bool keep_axes);
+Tensor log_sum_exp(const Tensor& x, const Dims& axes, bool keep_axes);
 
 struct ScanOptions {
   bool exclusive = false;  ///< Each result leaves out its own element.

@@ -21,23 +21,7 @@ constexpr std::int64_t least_plane_pixels = 48;
 
 Tensor channels_last(const Tensor& x) { return contiguous(x.move_axis(1, -1)); }
 
-/// The spatial shape of the result.
-Dims positions(const Window& window, const Tensor& x) {
-  check_window(window, x);
-  Dims shape = x.shape().from(2);
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const std::int64_t before = window.pads_before[axis];
-    const std::int64_t after = window.pads_after[axis];
-    require(before >= 0 && after >= 0, "pads must not be negative");
-    const std::int64_t room = shape[axis] + before + after - span_of(window, axis);
-    require(room >= 0, "a window of {} with dilations {} does not fit {} and its pads", window.size,
-            window.dilations, x);
-    shape[axis] = room / window.strides[axis] + 1;
-  }
-  return shape;
-}
-
-bool is_depthwise(const Tensor& filter, std::int64_t groups) {
+bool is_depthwise(const Filter& filter, std::int64_t groups) {
   return filter.shape(0) == groups && filter.shape(1) == 1;
 }
 
@@ -45,7 +29,6 @@ bool is_depthwise(const Tensor& filter, std::int64_t groups) {
 Tensor filter_matrices(const Tensor& filter, std::int64_t groups) {
   const std::int64_t k = element_count(filter.shape().from(1));
   const std::int64_t n = filter.shape(0) / groups;
-  if (is_packed(filter)) return filter.as_strided({groups, k, n}, {k * n, n, 1});
   if (is_depthwise(filter, groups)) {
     return reshape(contiguous(filter.move_axis(0, -1)), {k, groups, 1}).move_axis(1, 0);
   }
@@ -74,68 +57,99 @@ void check_window(const Window& window, const Tensor& x) {
   check("pads", window.pads_after, -limit);
 }
 
-void check_groups(const Tensor& filter, std::int64_t groups) {
+Dims window_positions(const Window& window, const Tensor& x) {
+  check_window(window, x);
+  Dims shape = x.shape().from(2);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t before = window.pads_before[axis];
+    const std::int64_t after = window.pads_after[axis];
+    require(before >= 0 && after >= 0, "pads must not be negative");
+    const std::int64_t room = shape[axis] + before + after - span_of(window, axis);
+    require(room >= 0, "a window of {} with dilations {} does not fit {} and its pads", window.size,
+            window.dilations, x);
+    shape[axis] = room / window.strides[axis] + 1;
+  }
+  return shape;
+}
+
+void check_groups(const Filter& filter, std::int64_t groups) {
   require(filter.rank() >= 3 && groups >= 1 && filter.shape(0) % groups == 0,
           "filter {} does not suit {} groups", filter, groups);
 }
 
-Tensor conv(const Tensor& x, const Tensor& filter, const Tensor& bias, const Window& window,
-            std::int64_t groups, const Tensor& memory) {
+Tensor conv(const Tensor& x, const Filter& filter, const Tensor& bias, const Window& window,
+            std::int64_t groups, const Tensor& memory, const Epilogue& epilogue) {
   check_groups(filter, groups);
   require(x.rank() == filter.rank() && x.shape(1) == __int128{filter.shape(1)} * groups &&
               window.size == filter.shape().from(2),
           "filter {} does not suit {} with {} groups and a window of {}", filter, x, groups,
           window.size);
   require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
-  require_contractible(x, filter, x.dtype());
-  const Dims spatial = positions(window, x);
+  const Tensor& weights = filter.weights();
+  require_contractible(x, weights, x.dtype());
+  const Dims spatial = window_positions(window, x);
   const bool pointwise = groups == 1 && is_pointwise(window);
+  const Dims shape = Dims{x.shape(0), filter.shape(0)} + spatial;
   const Tensor wide_bias = as_bias(bias, filter.shape(0), x.dtype());
-  const bool has_long_planes = !is_packed(filter) && element_count(spatial) >= least_plane_pixels;
+  const bool has_long_planes =
+      !filter.is_matrices() && element_count(spatial) >= least_plane_pixels;
   // The filter times the planes has the same terms in the same order, and transposes nothing.
   if (has_long_planes && pointwise && !bias && x.is_contiguous()) {
     const Tensor planes = reshape(x, x.shape().first(2) + Dims{element_count(spatial)});
-    return reshape(matmul(flatten(filter, 1), planes, x.dtype(), {}, memory),
-                   Dims{x.shape(0), filter.shape(0)} + spatial);
+    return epilogue.apply(
+        reshape(matmul(flatten(weights, 1), planes, x.dtype(), {}, memory), shape));
   }
-  if (has_long_planes && suits_planes(filter, groups) && x.size() > 0 && filter.size() > 0) {
-    Tensor out = allocate_in(memory, x.dtype(), Dims{x.shape(0), filter.shape(0)} + spatial);
-    conv_planes(x, filter, wide_bias, window, groups, out);
-    return out;
+  if (has_long_planes && suits_planes(weights, groups) && x.size() > 0 && weights.size() > 0) {
+    Tensor out = allocate_in(memory, x.dtype(), shape);
+    conv_planes(x, weights, wide_bias, window, groups, out);
+    return epilogue.apply(std::move(out));
   }
   // The depthwise kernel takes operands of one arithmetic type.
   if (is_depthwise(filter, groups) && (filter.dtype() != x.dtype() || x.dtype() == DType::f16))
-    return convert(conv(widen(x), widen(filter), bias, window, groups), x.dtype());
+    return epilogue.apply(convert(conv(widen(x), widen(weights), bias, window, groups), x.dtype()));
+
+  if (x.shape(1) == 0 || element_count(shape) == 0) {
+    const Tensor addend = convert(bias ? bias : scalar(0, x.dtype()), x.dtype());
+    const Dims pixels = Dims{x.shape(0)} + spatial;
+    return epilogue.apply(copy(addend.broadcast_to(pixels + Dims{shape[1]})).move_axis(-1, 1));
+  }
+
+  const Tensor in = channels_last(x);
+  const Tensor right =
+      filter.is_matrices() ? weights : as_right_operand(filter_matrices(weights, groups));
+  const int last = in.rank() - 1;
+  // Passes `start` the primitive that writes `out`.
+  const auto convolve = [&](const Tensor& out, const auto& start) {
+    if (!pointwise) return start(primitive::Conv{in, right, wide_bias, out, window});
+    return start(primitive::Matmul{flatten(in, last), is_packed(right) ? right : right.at(0, 0),
+                                   wide_bias, flatten(out, last)});
+  };
+  const Fusion fusion(epilogue, x.dtype(), shape, last, true);
+  if (fusion && convolve(fusion.out(), [&](const auto& work) { return fusion.try_launch(work); }))
+    return fusion.out().move_axis(-1, 1);
 
   const Tensor out = allocate_in(memory ? memory.move_axis(1, -1) : memory, x.dtype(),
                                  Dims{x.shape(0)} + spatial + Dims{filter.shape(0)});
-  if (x.shape(1) == 0) {
-    copy_into(convert(bias ? bias : scalar(0, x.dtype()), x.dtype()), out);
-  } else if (out.size() > 0) {
-    const Tensor in = channels_last(x);
-    const Tensor right = as_right_operand(filter_matrices(filter, groups));
-    if (pointwise) {
-      launch(primitive::Matmul{flatten(in, in.rank() - 1), right.at(0, 0), wide_bias,
-                               flatten(out, out.rank() - 1)});
-    } else {
-      launch(primitive::Conv{in, right, wide_bias, out, window});
-    }
-  }
-  return out.move_axis(-1, 1);
+  convolve(out, [](const auto& work) { launch(work); });
+  return epilogue.apply(out.move_axis(-1, 1));
+}
+
+bool packs_as_matrices(const Tensor& filter, std::int64_t groups) {
+  check_groups(filter, groups);
+  return filter.dtype() == DType::bf16 && filter.size() > 0 && !is_depthwise(filter, groups) &&
+         !suits_planes(filter, groups);
 }
 
 Tensor pack_filter(const Tensor& filter, std::int64_t groups) {
-  check_groups(filter, groups);
-  // The first two only put the elements in the order in which filter_matrices needs no copy.
-  if (is_depthwise(filter, groups)) return contiguous(filter.move_axis(0, -1)).move_axis(-1, 0);
-  const Tensor packed =
-      suits_planes(filter, groups) ? filter : pack_weights(filter_matrices(filter, groups), false);
-  if (!is_packed(packed)) return channels_last(filter).move_axis(-1, 1);
-  return packed.as_strided(filter.shape(), Dims::filled(filter.rank(), 0));
+  if (packs_as_matrices(filter, groups))
+    return pack_weights(filter_matrices(filter, groups), false);
+  // The order of the elements in which filter_matrices needs no copy.
+  return is_depthwise(filter, groups) ? contiguous(filter.move_axis(0, -1)).move_axis(-1, 0)
+                                      : channels_last(filter).move_axis(-1, 1);
 }
 
 Tensor pool(Op op, const Tensor& x, const Window& window) {
-  const Dims spatial = positions(window, x);
+  const Dims spatial = window_positions(window, x);
   // A maximum can be taken one axis at a time, with all later axes for its channels.
   constexpr std::int64_t few_channels = 16;
   if (op == Op::maximum && spatial.size() > 1 && x.shape(1) < few_channels && x.size() > 0) {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "frontends/onnx/scope.hpp"
+#include "graph/prepare.hpp"
 
 namespace anybf16::onnx_import {
 namespace {
@@ -32,10 +33,12 @@ Signature read_signature(Model& model) {
 }
 
 graph::Graph import_main_graph(Model& model, const Signature& signature) {
-  std::vector<std::pair<std::string, DType>> inputs;
-  for (const auto* list : {&signature.required, &signature.optional}) {
-    for (const TensorInfo& input : *list) inputs.emplace_back(input.name, input.dtype);
-  }
+  std::vector<GraphInput> inputs;
+  inputs.reserve(signature.required.size() + signature.optional.size());
+  for (const TensorInfo& input : signature.required)
+    inputs.push_back({input.name, input.dtype, fixed_extents(input.shape)});
+  // Nothing checks that a default has the declared shape.
+  for (const TensorInfo& input : signature.optional) inputs.push_back({input.name, input.dtype});
   graph::Graph graph;
   Scope(model, graph).import_graph(model.proto.graph(), inputs);
   return graph;
@@ -44,9 +47,8 @@ graph::Graph import_main_graph(Model& model, const Signature& signature) {
 }  // namespace
 
 LoadedModel::LoadedModel(Model& model)
-    : signature(read_signature(model)),
-      executor(import_main_graph(model, signature), model.optimize) {
-  const graph::Graph& graph = executor.graph();
+    : signature(read_signature(model)), graph(import_main_graph(model, signature)) {
+  graph::prepare(graph, model.optimize);
   for (const onnx::ValueInfoProto& output : model.proto.graph().output()) {
     const DType dtype = graph.values[graph.outputs[outputs.size()]].dtype;
     outputs.push_back({output.name(), dtype, declared_shape(output)});

@@ -13,7 +13,7 @@ struct LoadedModel {
   explicit LoadedModel(Model& model);
 
   Signature signature;
-  graph::Executor executor;
+  graph::Graph graph;
   std::vector<TensorInfo> outputs;
 };
 

@@ -4,6 +4,7 @@
 #include "core/host_memory.hpp"
 #include "ops/devices.hpp"
 #include "ops/movement.hpp"
+#include "session/internals.hpp"
 #include "session/loaded_model.hpp"
 
 namespace anybf16 {
@@ -62,16 +63,23 @@ int InferenceSession::threads() const {
   return thread_limit();
 }
 
-std::vector<Tensor> InferenceSession::run_in_place(Feeds feeds, Trace* trace) const {
-  const ContextScope scope(state_->context);
+std::vector<Tensor> SessionInternals::run(const InferenceSession& session, Feeds feeds,
+                                          const graph::RunOptions& options) {
+  const InferenceSession::State& state = *session.state_;
+  const ContextScope scope(state.context);
   const DefaultFloatEnvironment environment;
-  const Backend& backend = *state_->context.backend;
-  std::vector<Tensor> inputs = state_->model.signature.bind(feeds);
+  const Backend& backend = *state.context.backend;
+  std::vector<Tensor> inputs = state.model.signature.bind(feeds);
   feeds.clear();
   for (Tensor& input : inputs) input = ops::moved_to(backend, input);
   std::vector<Tensor> outputs;
-  graph::run_and_finish([&] { outputs = state_->model.executor.run(std::move(inputs), trace); });
+  graph::run_and_finish(
+      [&] { outputs = graph::run(state.model.graph, std::move(inputs), options); });
   return outputs;
+}
+
+std::vector<Tensor> InferenceSession::run_in_place(Feeds feeds, Trace* trace) const {
+  return SessionInternals::run(*this, std::move(feeds), {.trace = trace});
 }
 
 std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* trace) const {

@@ -5,7 +5,6 @@ endforeach()
 
 add_library(fuzz_support OBJECT mutator.cpp)
 target_link_libraries(fuzz_support PUBLIC anybf16_internals ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
-target_include_directories(fuzz_support PUBLIC $<TARGET_PROPERTY:anybf16_io,INTERFACE_INCLUDE_DIRECTORIES>)
 
 add_custom_target(fuzzers)
 foreach(name files importer shapes)

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import anybf16
 import numpy as np
+import onnx
 import safetensors.numpy
 from onnx.backend.test.loader import load_model_tests
-
-import onnx
 
 sys.path.append(str(Path(__file__).parents[1] / "python"))
 from support import ROOT, normal, parse

@@ -9,9 +9,8 @@ from pathlib import Path
 import anybf16
 import ml_dtypes
 import numpy as np
-import onnx.parser
-
 import onnx
+import onnx.parser
 from onnx import numpy_helper
 
 BF16 = np.dtype(ml_dtypes.bfloat16)

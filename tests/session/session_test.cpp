@@ -26,7 +26,9 @@ TEST(InferenceSession, RunsAModelAndTracesItsNodes) {
   const Tensor expected =
       cast(load_tensor(folder / "test_data_set_0" / "output_0.pb").tensor, DType::f64);
   EXPECT_LT(squared_norm(subtract(logits, expected)), 0.01 * 0.01 * squared_norm(expected));
-  EXPECT_EQ(std::ranges::count(trace, "Conv", &NodeTrace::op), 11);
+  EXPECT_EQ(std::ranges::count_if(
+                trace, [](const NodeTrace& node) { return node.op.starts_with("Conv"); }),
+            11);
 }
 
 TEST(InferenceSession, NoTensorIsAWrongInput) {

@@ -51,6 +51,10 @@
   X(gelu_tanh)                             \
   X(softplus)
 
+#define ANYBF16_UNARY_FUNCTIONS(X) \
+  ANYBF16_EXACT_UNARY_FUNCTIONS(X) \
+  ANYBF16_ROUNDED_UNARY_FUNCTIONS(X)
+
 #define ANYBF16_BINARY_FUNCTIONS(X) \
   X(add)                            \
   X(subtract)                       \

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
+from onnx import helper, numpy_helper
 from tqdm import tqdm
 
-import onnx
 from anybf16._core import Error
-from onnx import helper, numpy_helper
 
 BLOCK = 32
 _TOP = 15

@@ -12,12 +12,14 @@ void add_delta_rule_kernels(Backend& backend);
 void add_elementwise_kernels(Backend& backend);
 void add_indexing_kernels(Backend& backend);
 void add_matmul_kernels(Backend& backend);
-void add_normalize_kernels(Backend& backend);
+void add_norm_kernels(Backend& backend);
 void add_pool_kernels(Backend& backend);
 void add_quantized_kernels(Backend& backend);
 void add_reduce_kernels(Backend& backend);
 void add_rotate_kernels(Backend& backend);
 void add_scan_kernels(Backend& backend);
+void add_softmax_kernels(Backend& backend);
+void add_spelled_attention_kernels(Backend& backend);
 void add_top_k_kernels(Backend& backend);
 
 }  // namespace anybf16::cpu

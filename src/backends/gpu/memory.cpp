@@ -15,21 +15,20 @@ bool forked = false;
 
 class DeviceBuffer final : public Buffer {
  public:
-  DeviceBuffer(const Backend& owner, BlockPool& pool, std::size_t capacity, bool packed)
-      : pool_(pool), capacity_(capacity), handle_(pool.take(capacity)) {
+  DeviceBuffer(const Backend& owner, FreeList& blocks, std::size_t capacity)
+      : blocks_(blocks), capacity_(capacity), handle_(blocks.take(capacity)) {
     require(handle_ != nullptr, "out of memory: cannot allocate {} bytes", capacity);
     device_ = &owner;
-    packed_ = packed;
     owned_ = true;
   }
   ~DeviceBuffer() override {
-    if (!forked) pool_.give(handle_, capacity_);
+    if (!forked) blocks_.give(handle_, capacity_);
   }
 
   Handle handle() const { return handle_; }
 
  private:
-  BlockPool& pool_;
+  FreeList& blocks_;
   std::size_t capacity_;
   Handle handle_;
 };
@@ -71,8 +70,8 @@ Memory::Memory(Driver& driver, const Backend& owner)
     : driver_(driver),
       owner_(owner),
       max_bytes_(driver.info().limits.buffer_bytes),
-      pool_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
-            [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {
+      blocks_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
+              [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {
   os::on_fork({.in_child = [] { forked = true; }});
 }
 
@@ -82,22 +81,18 @@ void require_no_fork() {
           "\"spawn\" does");
 }
 
-std::shared_ptr<Buffer> Memory::make_buffer(std::int64_t bytes, bool packed) const {
+std::shared_ptr<Buffer> Memory::allocate(std::int64_t bytes) const {
   return on_device(owner_, [&] {
     require(std::cmp_less_equal(bytes, max_bytes_),
             "out of memory: a tensor of {} bytes is more than the driver's largest buffer, of {}",
             bytes, max_bytes_);
-    const std::size_t capacity = std::min(BlockPool::capacity_for(bytes), max_bytes_);
-    return std::make_shared<DeviceBuffer>(owner_, pool_, capacity, packed);
+    const std::size_t capacity = std::min(FreeList::capacity_for(bytes), max_bytes_);
+    return std::make_shared<DeviceBuffer>(owner_, blocks_, capacity);
   });
 }
 
-std::shared_ptr<Buffer> Memory::allocate(std::int64_t bytes) const {
-  return make_buffer(bytes, false);
-}
-
-Tensor Memory::empty(DType dtype, const Dims& shape, bool packed) const {
-  return {make_buffer(element_count(shape) * size_of(dtype), packed), dtype, shape};
+Tensor Memory::empty(DType dtype, const Dims& shape) const {
+  return {allocate(element_count(shape) * size_of(dtype)), dtype, shape};
 }
 
 std::shared_ptr<Buffer> Memory::copy_of(std::string_view bytes) const {

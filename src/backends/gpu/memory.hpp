@@ -7,7 +7,7 @@
 
 #include "backends/gpu/driver.hpp"
 #include "core/backend.hpp"
-#include "core/block_pool.hpp"
+#include "core/free_list.hpp"
 
 namespace anybf16::gpu {
 
@@ -24,8 +24,8 @@ class Memory final : public DeviceMemory {
   Tensor download(const Tensor& x) const override;
   void finish() const override;
 
-  /// A new row-major tensor, which may be marked as packed weights.
-  Tensor empty(DType dtype, const Dims& shape, bool packed = false) const;
+  /// A new row-major tensor.
+  Tensor empty(DType dtype, const Dims& shape) const;
 
   /// `x` on this device, for reading only. Small tensors, such as scalars and layouts, are
   /// remembered, since every upload waits for the device.
@@ -40,14 +40,13 @@ class Memory final : public DeviceMemory {
   static Handle handle_of(const Tensor& x);
 
  private:
-  std::shared_ptr<Buffer> make_buffer(std::int64_t bytes, bool packed) const;
   std::shared_ptr<Buffer> copy_of(std::string_view bytes) const;
   void read(const Tensor& x, std::int64_t offset, const Tensor& to) const;
 
   Driver& driver_;
   const Backend& owner_;
   std::size_t max_bytes_;
-  mutable BlockPool pool_;
+  mutable FreeList blocks_;
   mutable std::mutex mutex_;
   mutable std::unordered_map<std::string, std::shared_ptr<Buffer>> small_constants_;
 };

@@ -176,7 +176,7 @@ void multiply_on_matrix_units(const Matmul& work) {
 
 /// Row-major, so that neighbouring items read neighbouring weights.
 void pack_weights(const primitive::PackWeights& work) {
-  work.packed = Gpu::current().buffers().empty(DType::bf16, work.weights.shape(), true);
+  work.packed = Gpu::current().buffers().empty(DType::bf16, work.weights.shape());
   copy(work.weights, work.packed);
 }
 

@@ -12,7 +12,8 @@ namespace anybf16::onnx_import {
 using onnx::AttributeProto;
 
 Builder::Builder(Scope& scope, const onnx::NodeProto& node, const onnx::OpSchema& schema)
-    : scope_(scope),
+    : graph::Builder(scope.graph(), {node.op_type(), scope.name_of(node)}),
+      scope_(scope),
       node_(node),
       schema_(schema),
       inputs_(scope.find_inputs(node)),
@@ -114,18 +115,8 @@ Subgraph Builder::subgraph(const std::string& name, const std::vector<DType>& in
   return scope_.import_subgraph(a->g(), input_types);
 }
 
-DType Builder::type_of(ValueId value) const {
-  require(value != no_value, "an input is missing");
-  return scope_.graph().values[value].dtype;
-}
-
 const Tensor& Builder::constant_input(std::size_t i) const {
-  return has_input(i) ? scope_.graph().values[input(i)].constant : Call::omitted;
-}
-
-ValueId Builder::stored_weights(std::size_t i) const {
-  const ValueId narrow = scope_.graph().values[input(i)].widened_from;
-  return narrow != no_value ? narrow : input(i);
+  return scope_.graph().constant(input(i));
 }
 
 bool Builder::is_4_bit(int i) const { return scope_.is_4_bit(node_.input(i)); }
@@ -143,60 +134,19 @@ std::optional<DType> Builder::declared_type(int i) const {
   return scope_.declared_type(node_.output(i));
 }
 
-ValueId Builder::constant(const Tensor& tensor) { return scope_.graph().add_constant(tensor); }
-
-ValueId Builder::cast(ValueId value, DType dtype) {
-  return scope_.cast(value, dtype, scope_.name_of(node_), node_.op_type());
-}
-
-graph::Node& Builder::add_node(Values inputs, const std::vector<DType>& types) {
-  graph::Graph& graph = scope_.graph();
-  Values outputs;
-  for (const DType type : types) outputs.push_back(graph.add_value(type));
-  return graph.nodes.emplace_back(
-      graph::Node{node_.op_type(), scope_.name_of(node_), std::move(inputs), std::move(outputs)});
-}
-
-ValueId Builder::add_program(Program program, Values inputs) {
-  graph::Node& node = add_node(std::move(inputs), {program.dtype()});
-  node.program = std::make_shared<const Program>(std::move(program));
-  return node.outputs[0];
-}
-
-Values Builder::call(Values inputs, const std::vector<DType>& types, graph::Function function,
-                     graph::Packing packing) {
-  graph::Node& node = add_node(std::move(inputs), types);
-  node.function = std::move(function);
-  node.packing = std::move(packing);
-  node.has_subgraph = std::ranges::any_of(node_.attribute(), &AttributeProto::has_g);
-  return node.outputs;
-}
-
-ValueId Builder::call(Values inputs, DType type, graph::Function function, graph::Packing packing) {
-  return call(std::move(inputs), std::vector{type}, std::move(function), std::move(packing))[0];
-}
-
-void Builder::move_elements(graph::Function function, graph::Packing packing) {
-  Values inputs = inputs_;
-  inputs[0] = stored_weights(0);
-  const ValueId moved = call(inputs, type_of(inputs[0]), std::move(function), std::move(packing));
-  set_output(cast(moved, dtype()));
-  if (outputs_[0] != moved) scope_.graph().values[outputs_[0]].widened_from = moved;
-}
-
-void Builder::compute(std::vector<DType> types, graph::Function function) {
+void Builder::compute(std::vector<DType> types, Work work) {
   // Outputs that are left out at the end need not be computed.
   int wanted = output_count();
   while (wanted > 1 && !wants_output(wanted - 1)) --wanted;
   require(wanted <= std::ssize(types), "{} is the wrong number of outputs", wanted);
   types.resize(wanted);
-  set_outputs(call(inputs_, types, std::move(function)));
+  set_outputs(call(inputs_, types, std::move(work)));
 }
 
-void Builder::compute(DType type, graph::Function function) {
-  compute(std::vector(output_count(), type), std::move(function));
+void Builder::compute(DType type, Work work) {
+  compute(std::vector(output_count(), type), std::move(work));
 }
 
-void Builder::compute(graph::Function function) { compute(dtype(), std::move(function)); }
+void Builder::compute(Work work) { compute(dtype(), std::move(work)); }
 
 }  // namespace anybf16::onnx_import

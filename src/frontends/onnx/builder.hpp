@@ -1,17 +1,19 @@
 // What an operator's definition sees: one ONNX node, and the graph that it adds its work to.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "anybf16/session.hpp"
 #include "base/check.hpp"
-#include "graph/executor.hpp"
+#include "graph/builder.hpp"
 
 namespace onnx {
 class AttributeProto;
@@ -24,22 +26,40 @@ namespace anybf16::onnx_import {
 using graph::Call;
 using graph::no_value;
 using graph::ValueId;
-using Values = std::vector<ValueId>;
+using graph::Values;
 
 class Scope;
 
 /// A graph from an attribute. Its inputs are its own, followed by `captured`.
 struct Subgraph {
-  std::shared_ptr<const graph::Executor> executor;
+  graph::Subgraph inner;
   Values captured;
   std::vector<DType> output_types;
-  /// As the file declares them.
-  std::vector<std::optional<std::vector<Extent>>> output_shapes;
-  /// Whether it holds a Loop, at any depth.
-  bool may_not_end = false;
+  /// As the file declares them. A free extent is negative.
+  std::vector<std::optional<Dims>> output_shapes;
 };
 
-class Builder {
+/// For a rare operator whose first output has the rank, or the shape, of its first input.
+template <class Function>
+graph::Opaque same_rank(Function function) {
+  return {std::move(function), graph::Opaque::Keeps::rank};
+}
+template <class Function>
+graph::Opaque same_shape(Function function) {
+  return {std::move(function), graph::Opaque::Keeps::shape};
+}
+
+/// A typed node, or any function of a Call, which makes an opaque one.
+struct Work {
+  template <class Kind>
+  Work(Kind kind) : operation(std::move(kind)) {}
+  template <std::invocable<const Call&> Function>
+  Work(Function function) : operation(graph::Opaque{std::move(function)}) {}
+
+  graph::Operation operation;
+};
+
+class Builder : public graph::Builder {
  public:
   /// Throws if the node's inputs or attributes are not those of `schema`.
   Builder(Scope& scope, const onnx::NodeProto& node, const onnx::OpSchema& schema);
@@ -86,14 +106,9 @@ class Builder {
   ValueId input(std::size_t i) const { return i < inputs_.size() ? inputs_[i] : no_value; }
   bool has_input(std::size_t i) const { return input(i) != no_value; }
   DType dtype(std::size_t i = 0) const { return type_of(input(i)); }
-  DType type_of(ValueId value) const;
 
   /// Input `i` if the file gives its value. This does not depend on any pass.
   const Tensor& constant_input(std::size_t i) const;
-
-  /// Input `i`, or the 16-bit weights that the model has cast to it. A product widens those itself,
-  /// with the same bits, and so they never take the memory of f32.
-  ValueId stored_weights(std::size_t i) const;
 
   /// Whether input `i` is an initializer of 4-bit integers, which have been widened to bytes.
   bool is_4_bit(int i) const;
@@ -112,19 +127,12 @@ class Builder {
 
   // Adding to the graph.
 
-  ValueId constant(const Tensor& tensor);
-
-  /// An elementwise node: `formula` takes one Expr for each value.
-  template <class Formula, class... Ids>
-  ValueId map(const Formula& formula, Ids... values) {
-    return add_program(make_program(formula, type_of(values)...), {values...});
+  Values call(Values inputs, const std::vector<DType>& types, Work work) {
+    return add(std::move(work.operation), std::move(inputs), types);
   }
-
-  ValueId cast(ValueId value, DType dtype);
-
-  Values call(Values inputs, const std::vector<DType>& types, graph::Function function,
-              graph::Packing packing = {});
-  ValueId call(Values inputs, DType type, graph::Function function, graph::Packing packing = {});
+  ValueId call(Values inputs, DType type, Work work) {
+    return add(std::move(work.operation), std::move(inputs), type);
+  }
 
   // Shorthands for an operator that is one node on all its inputs.
 
@@ -139,20 +147,15 @@ class Builder {
     }
   }
 
-  /// For an operator that only moves elements of input 0. Weights are widened after it, not before.
-  void move_elements(graph::Function function, graph::Packing packing = {});
-
   /// `types` may go on past the outputs that the node has.
-  void compute(std::vector<DType> types, graph::Function function);
-  void compute(DType type, graph::Function function);
+  void compute(std::vector<DType> types, Work work);
+  void compute(DType type, Work work);
   /// Every output has the type of input 0.
-  void compute(graph::Function function);
+  void compute(Work work);
 
  private:
   const onnx::AttributeProto* attribute(const std::string& name) const;
   int position_in(const std::string& name, std::initializer_list<std::string_view> choices) const;
-  ValueId add_program(Program program, Values inputs);
-  graph::Node& add_node(Values inputs, const std::vector<DType>& types);
 
   Scope& scope_;
   const onnx::NodeProto& node_;

@@ -87,9 +87,7 @@ Values Scope::inline_standard(const onnx::OpSchema& schema, const onnx::NodeProt
     if (inputs[i] == no_value) continue;
     if (const DType dtype = graph_.values[inputs[i]].dtype; is_narrow_float(dtype)) {
       narrow_types.emplace(type_name(schema.inputs(), i), dtype);
-      const ValueId narrow = std::exchange(inputs[i], cast(inputs[i], DType::f32, name_of(call)));
-      // A body that reads only a few elements then widens only those.
-      if (model_.optimize) graph_.values[inputs[i]].widened_from = narrow;
+      inputs[i] = cast(inputs[i], DType::f32, name_of(call));
     }
     types[i].mutable_tensor_type()->set_elem_type(
         io::dtype_to_onnx(graph_.values[inputs[i]].dtype));

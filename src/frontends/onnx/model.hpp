@@ -79,10 +79,8 @@ class Model {
   io::ProtoFile& file;
   const onnx::ModelProto& proto;
   bool optimize;
-  graph::SharedWeights shared_weights;
   /// How many more nodes may be imported. A graph that is passed to a function multiplies them.
   std::int64_t node_budget = max_nodes;
-  std::int64_t loops_imported = 0;
   /// If set, runs show it each named value that is not a constant or local to a function.
   std::function<void(const std::string&, const Tensor&)> observer;
 

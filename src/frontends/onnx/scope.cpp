@@ -7,6 +7,16 @@
 
 namespace anybf16::onnx_import {
 
+std::optional<Dims> fixed_extents(const std::optional<std::vector<Extent>>& declared) {
+  if (!declared || declared->size() > max_rank) return std::nullopt;
+  Dims shape;
+  for (const Extent& extent : *declared) {
+    const auto* fixed = std::get_if<std::int64_t>(&extent);
+    shape.push_back(fixed != nullptr ? *fixed : -1);
+  }
+  return shape;
+}
+
 Scope::Scope(Model& model, graph::Graph& graph)
     : model_(model), graph_(graph), opset_(standard_opset(model.proto.opset_import(), 0)) {}
 
@@ -19,10 +29,8 @@ Scope::Scope(Scope& parent, graph::Graph& graph)
   require_shallow(depth_);
 }
 
-void Scope::import_graph(const onnx::GraphProto& proto,
-                         const std::vector<std::pair<std::string, DType>>& inputs) {
+void Scope::import_graph(const onnx::GraphProto& proto, const std::vector<GraphInput>& inputs) {
   require(proto.sparse_initializer().empty(), "sparse initializers are not supported");
-  graph_.shared = model_.shared_weights;
   for (const onnx::TensorProto& tensor : proto.initializer())
     initializers_[tensor.name()] = &tensor;
   for (const auto* list : {&proto.value_info(), &proto.output()}) {
@@ -31,10 +39,8 @@ void Scope::import_graph(const onnx::GraphProto& proto,
       if (type != onnx::TensorProto::UNDEFINED) declared_types_[info.name()] = type;
     }
   }
-  for (const auto& [name, dtype] : inputs) {
-    graph_.inputs.push_back(graph_.add_value(dtype));
-    values_[name] = observed(graph_.inputs.back(), name);
-  }
+  for (const auto& [name, dtype, shape] : inputs)
+    values_[name] = observed(graph::Builder(graph_, {}).add_input(dtype, shape), name);
   values_.reserve(proto.node_size());
   imported_.reserve(proto.node_size());
   import_nodes(proto.node());
@@ -55,23 +61,20 @@ Subgraph Scope::import_subgraph(const onnx::GraphProto& proto,
                                 const std::vector<DType>& input_types) {
   require(proto.input_size() == std::ssize(input_types), "graph {} has {} inputs, but needs {}",
           quote(proto.name()), proto.input_size(), input_types.size());
-  std::vector<std::pair<std::string, DType>> inputs;
+  std::vector<GraphInput> inputs;
   inputs.reserve(input_types.size());
   for (const DType dtype : input_types) {
-    inputs.emplace_back(proto.input(static_cast<int>(inputs.size())).name(), dtype);
+    inputs.push_back({proto.input(static_cast<int>(inputs.size())).name(), dtype});
   }
-  graph::Graph graph;
-  Scope inner(*this, graph);
+  const auto graph = std::make_shared<graph::Graph>();
+  Scope inner(*this, *graph);
   inner.outer_ = this;
-  const std::int64_t earlier_loops = model_.loops_imported;
   inner.import_graph(proto, inputs);
-
-  Subgraph result{{}, inner.captured_, {}, {}, model_.loops_imported > earlier_loops};
+  Subgraph result{{graph, inner.captured_.size()}, inner.captured_, {}, {}};
   for (const onnx::ValueInfoProto& output : proto.output())
-    result.output_shapes.push_back(declared_shape(output));
-  for (const ValueId output : graph.outputs)
-    result.output_types.push_back(graph.values[output].dtype);
-  result.executor = std::make_shared<graph::Executor>(std::move(graph), model_.optimize);
+    result.output_shapes.push_back(fixed_extents(declared_shape(output)));
+  for (const ValueId output : graph->outputs)
+    result.output_types.push_back(graph->values[output].dtype);
   return result;
 }
 
@@ -92,18 +95,10 @@ ValueId Scope::find(const std::string& name) {
 }
 
 ValueId Scope::capture(ValueId outside) {
-  const std::vector<graph::Value>& outer_values = outer_->graph_.values;
-  const graph::Value& value = outer_values[outside];
-  if (value.widened_from != no_value && outer_values[value.widened_from].constant)
-    return cast(capture(value.widened_from), value.dtype, "captured weights");
-  const ValueId inside = graph_.add_value(value.dtype, value.constant);
-  if (value.constant) {
-    graph_.shared.add(value.constant);
-  } else {
-    graph_.inputs.push_back(inside);
-    captured_.push_back(outside);
-  }
-  return inside;
+  const graph::Value& value = outer_->graph_.values[outside];
+  if (value.constant) return graph_.add_constant(value.constant);
+  captured_.push_back(outside);
+  return graph::Builder(graph_, {}).add_input(value.dtype);
 }
 
 Values Scope::find_inputs(const onnx::NodeProto& node) {
@@ -131,7 +126,7 @@ std::string Scope::name_of(const onnx::NodeProto& node) const {
 
 void Scope::import_nodes(const Nodes& nodes) {
   for (const onnx::NodeProto& node : nodes) {
-    const auto label = [&] { return graph::node_label(node.op_type(), name_of(node)); };
+    const auto label = [&] { return graph::label_of({node.op_type(), name_of(node)}); };
     with_context(label, [&] {
       Interruptible::poll();
       require(--model_.node_budget >= 0, "the model has too many nodes");
@@ -181,7 +176,6 @@ Values Scope::import_node(const onnx::NodeProto& node) {
   require(definition.schema != nullptr, "the operator is not supported");
   Builder builder(*this, node, *definition.schema);
   require_implemented(node);
-  if (node.op_type() == "Loop") ++model_.loops_imported;
   if (definition.standard->build == nullptr) {
     return inline_standard(*definition.schema, node, builder.inputs());
   }
@@ -195,21 +189,12 @@ ValueId Scope::observed(ValueId value, const std::string& name) {
     observer(name, in[0]);
     return in[0];
   };
-  const ValueId result = graph_.add_value(graph_.values[value].dtype);
-  graph_.nodes.push_back({"Identity", name, {value}, {result}, {}, function});
-  return result;
+  return graph::Builder(graph_, {"Identity", name})
+      .add(same_shape(function), {value}, graph_.values[value].dtype);
 }
 
-ValueId Scope::cast(ValueId value, DType dtype, const std::string& name, const std::string& op) {
-  const DType from = graph_.values[value].dtype;
-  if (from == dtype) return value;
-  const Program program = make_program([&](Expr x) { return anybf16::cast(x, dtype); }, from);
-  const ValueId result = graph_.add_value(dtype);
-  graph_.nodes.push_back({op, name, {value}, {result}, std::make_shared<Program>(program)});
-  if (model_.optimize && graph_.values[value].constant && is_narrow_float(from) &&
-      dtype == DType::f32)
-    graph_.values[result].widened_from = value;
-  return result;
+ValueId Scope::cast(ValueId value, DType dtype, const std::string& name) {
+  return graph::Builder(graph_, {"Cast", name}).cast(value, dtype);
 }
 
 }  // namespace anybf16::onnx_import

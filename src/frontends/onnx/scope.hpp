@@ -11,6 +11,16 @@
 
 namespace anybf16::onnx_import {
 
+/// An input of a graph. A free extent is negative, and without a shape the rank is free too.
+struct GraphInput {
+  std::string name;
+  DType dtype;
+  std::optional<Dims> shape = {};
+};
+
+/// Nothing if the rank is free, or is more than a tensor can have.
+std::optional<Dims> fixed_extents(const std::optional<std::vector<Extent>>& declared);
+
 /// The names of one ONNX graph or one call of a function, as its nodes are added to a Graph.
 class Scope {
  public:
@@ -20,9 +30,8 @@ class Scope {
   Model& model() const { return model_; }
   graph::Graph& graph() const { return graph_; }
 
-  /// Adds `proto` to the graph. Its first inputs, whose types these are, become the graph's.
-  void import_graph(const onnx::GraphProto& proto,
-                    const std::vector<std::pair<std::string, DType>>& inputs);
+  /// Adds `proto` to the graph. Its first inputs, which these describe, become the graph's.
+  void import_graph(const onnx::GraphProto& proto, const std::vector<GraphInput>& inputs);
 
   Subgraph import_subgraph(const onnx::GraphProto& proto, const std::vector<DType>& input_types);
 
@@ -32,8 +41,8 @@ class Scope {
   /// The node's own name, or else that of its first output.
   std::string name_of(const onnx::NodeProto& node) const;
 
-  /// Adds a node with this name and operator, unless `value` has that type.
-  ValueId cast(ValueId value, DType dtype, const std::string& name, const std::string& op = "Cast");
+  /// Adds a node with this name, unless `value` has that type.
+  ValueId cast(ValueId value, DType dtype, const std::string& name);
 
  private:
   Scope(Scope& parent, graph::Graph& graph);

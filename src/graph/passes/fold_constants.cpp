@@ -17,18 +17,17 @@ std::int64_t footprint(const Tensor& x) {
 
 /// Weights stay in 16 bits even if the graph casts them at once. Vectors are too small to matter.
 bool widens_weights(const Graph& graph, const Node& node, const Tensor& input) {
-  return node.program && is_narrow_float(input.dtype()) &&
+  return node.as<Elementwise>() != nullptr && is_narrow_float(input.dtype()) &&
          size_of(graph.values[node.outputs[0]].dtype) > size_of(input.dtype()) &&
          std::ranges::count_if(input.shape(), [](std::int64_t n) { return n > 1; }) > 1;
 }
 
-bool try_fold(Graph& graph, const Node& node) {
-  // The weights in a subgraph are on the device already.
-  if (node.has_subgraph) return false;
+bool try_fold(Graph& graph, const Node& node, SharedWeights& weights) {
+  if (!node.subgraphs.empty()) return false;  // They are not ready to run.
   std::vector<const Tensor*> inputs;
   std::int64_t allowed_bytes = 1 << 20;
   for (const ValueId id : node.inputs) {
-    inputs.push_back(id == no_value ? &Call::omitted : &graph.values[id].constant);
+    inputs.push_back(&graph.constant(id));
     if (id == no_value) continue;
     if (!*inputs.back() || widens_weights(graph, node, *inputs.back())) return false;
     allowed_bytes += footprint(*inputs.back());
@@ -42,28 +41,29 @@ bool try_fold(Graph& graph, const Node& node) {
     return false;  // It may be in a branch that never runs. If it does run, it fails then.
   }
   for (const Tensor& output : outputs) allowed_bytes -= footprint(output);
-  if (allowed_bytes < 0 && !node.packing.arranges_weights) return false;
+  if (allowed_bytes < 0) return false;
   const bool shared =
-      std::ranges::any_of(inputs, [&](const Tensor* x) { return graph.shared.contains(*x); });
+      std::ranges::any_of(inputs, [&](const Tensor* x) { return weights.contains(*x); });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    graph.values[node.outputs[i]].constant = shared ? graph.shared.derived(outputs[i]) : outputs[i];
+    graph.set_constant(node.outputs[i], shared ? weights.derived(outputs[i]) : outputs[i]);
   }
   return true;
 }
 
 }  // namespace
 
-void fold_constants(Graph& graph) {
+void fold_constants(Editor& editor) {
   const ContextScope scope(on_cpu());
-  std::vector<int> uses = graph.count_uses();
-  for (Node& node : graph.nodes) {
-    if (!try_fold(graph, node)) continue;
-    for (const ValueId input : node.inputs) {
-      if (input != no_value && --uses[input] == 0) graph.values[input].constant = {};
+  Graph& graph = editor.graph();
+  for (auto next = editor.nodes().begin(); next != editor.nodes().end();) {
+    Node& node = *next++;
+    if (!try_fold(graph, node, editor.shared())) {
+      const Tensor result = infer_shapes(graph, node);
+      if (!result) continue;
+      graph.set_constant(node.outputs[0], result);
     }
-    node = {};
+    editor.erase(node);
   }
-  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
 }
 
 }  // namespace anybf16::graph

@@ -6,6 +6,8 @@
 namespace anybf16::graph {
 namespace {
 
+const Program& program_of(const Node& node) { return *node.as<Elementwise>()->program; }
+
 /// A program under construction, with the values that are its inputs.
 class Joiner {
  public:
@@ -17,13 +19,12 @@ class Joiner {
     arguments.reserve(node.inputs.size());
     for (const ValueId id : node.inputs)
       arguments.push_back(id == replaced ? replacement : load(id));
-    return program_->call(*node.program, arguments);
+    return program_->call(program_of(node), arguments);
   }
 
-  void finish(Expr result, Node& node) {
+  void finish(Expr result, Editor& editor, Node& node) {
     program_->finish(result);
-    node.program = program_;
-    node.inputs = inputs_;
+    editor.fuse(node, Elementwise{program_}, inputs_);
   }
 
  private:
@@ -45,49 +46,37 @@ class Joiner {
 
 bool fit_together(const Node& a, const Node& b) {
   return a.inputs.size() + b.inputs.size() - 1 <= Program::max_inputs &&
-         a.program->code().size() + b.program->code().size() <= Program::max_instructions;
+         program_of(a).code().size() + program_of(b).code().size() <= Program::max_instructions;
 }
 
 /// Layers repeat their programs, and one copy of each is likelier to be in cache.
-void share_equal_programs(Graph& graph) {
+void share_equal_programs(Editor& editor) {
   const auto precedes = [](const auto& a, const auto& b) {
     return std::ranges::lexicographical_compare(a->code(), b->code());
   };
   std::set<std::shared_ptr<const Program>, decltype(precedes)> programs;
-  for (Node& node : graph.nodes) {
-    if (node.program) node.program = *programs.insert(node.program).first;
+  for (Node& node : editor.nodes()) {
+    if (auto* map = node.as<Elementwise>()) map->program = *programs.insert(map->program).first;
   }
 }
 
 }  // namespace
 
-void fuse_elementwise(Graph& graph) {
-  std::vector<int> uses = graph.count_uses();
-  std::vector<Node*> producers(graph.values.size());
-
-  for (Node& node : graph.nodes) {
-    if (!node.program) continue;
+void fuse_elementwise(Editor& editor) {
+  for (Node& node : editor.nodes()) {
+    if (!node.as<Elementwise>()) continue;
     const auto can_absorb = [&](ValueId id) {
-      return producers[id] != nullptr && uses[id] == std::ranges::count(node.inputs, id) &&
-             fit_together(*producers[id], node);
+      const Node* producer = editor.producer_of_kind<Elementwise>(id);
+      return producer != nullptr && editor.uses(id) == std::ranges::count(node.inputs, id) &&
+             fit_together(*producer, node);
     };
     for (auto input = node.inputs.begin();
          (input = std::ranges::find_if(node.inputs, can_absorb)) != node.inputs.end();) {
-      Node& producer = *producers[*input];
-      for (const Node* old : {&producer, &node}) {
-        for (const ValueId id : old->inputs) --uses[id];
-      }
-      Joiner joiner(graph);
-      joiner.finish(joiner.add(node, *input, joiner.add(producer)), node);
-      for (const ValueId id : node.inputs) ++uses[id];
-      if (producer.name != node.name || producer.op != node.op)
-        node.op = producer.op + "+" + node.op;
-      producer.outputs.clear();
+      Joiner joiner(editor.graph());
+      joiner.finish(joiner.add(node, *input, joiner.add(*editor.producer(*input))), editor, node);
     }
-    producers[node.outputs[0]] = &node;
   }
-  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
-  share_equal_programs(graph);
+  share_equal_programs(editor);
 }
 
 }  // namespace anybf16::graph

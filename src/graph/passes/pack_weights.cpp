@@ -1,9 +1,13 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <string>
+#include <vector>
 
 #include "base/check.hpp"
+#include "core/context.hpp"
 #include "graph/passes/passes.hpp"
+#include "ops/conv_transpose.hpp"
 #include "ops/matmul.hpp"
 
 namespace anybf16::graph {
@@ -15,52 +19,101 @@ bool is_transpose(const Tensor& x, const Tensor& y) {
          x.shape() == Dims{y.shape(1), y.shape(0)} && x.strides() == Dims{y.stride(1), y.stride(0)};
 }
 
-/// The largest weights first: each is in memory twice for a moment, and little else is there yet.
-std::vector<Node*> nodes_to_pack(Graph& graph) {
-  const auto weights = [&](const Node* node) -> const Tensor& {
-    return graph.values[node->inputs[1]].constant;
-  };
-  std::vector<Node*> nodes;
-  for (Node& node : graph.nodes) {
-    if (node.packing.pack && weights(&node)) nodes.push_back(&node);
+class Packer {
+ public:
+  explicit Packer(Editor& editor) : editor_(editor), graph_(editor.graph()) {
+    for (Node& node : editor.nodes()) {
+      const auto* gather = node.as<Gather>();
+      if (gather != nullptr && gather->axis == 0 && graph_.constant(node.inputs[0]))
+        look_ups_[graph_.constant(node.inputs[0]).buffer()].push_back(&node);
+    }
   }
-  std::ranges::stable_sort(nodes, std::greater(), [&](Node* node) { return weights(node).size(); });
-  return nodes;
-}
+
+  /// Whether input `i` is constant, or a concat of constants that `join_products` has left.
+  bool has_weights(const Node& node, std::size_t i) const {
+    const auto is_constant = [&](ValueId id) { return static_cast<bool>(graph_.constant(id)); };
+    const Node* concat = editor_.producer_of_kind<Concat>(node.input(i));
+    return is_constant(node.input(i)) ||
+           (concat != nullptr && std::ranges::all_of(concat->inputs, is_constant));
+  }
+
+  void pack(Node& node) {
+    if (auto* conv = node.as<Conv>()) return pack_filter(node, *conv);
+    if (auto* product = node.as<QuantizedMatmul>()) return arrange(node, *product);
+    const Tensor weights = weights_of(node, 1);
+    replace(node, 1, weights, "matrix", ops::pack_matrix);
+    // An embedding that is also the output matrix is kept once.
+    if (graph_.constant(node.inputs[1]).buffer() == weights.buffer()) return;
+    for (Node* gather : look_ups_[weights.buffer()]) {
+      if (gather->as<Gather>() && is_transpose(graph_.constant(gather->inputs[0]), weights))
+        editor_.replace(*gather, GatherColumns{}, {node.inputs[1], gather->inputs[1]});
+    }
+  }
+
+ private:
+  Tensor weights_of(const Node& node, std::size_t i) const {
+    const Node* concat = editor_.producer(node.inputs[i]);
+    if (concat == nullptr) return graph_.constant(node.inputs[i]);
+    std::vector<const Tensor*> parts;
+    parts.reserve(concat->inputs.size());
+    for (const ValueId id : concat->inputs) parts.push_back(&graph_.constant(id));
+    const ContextScope scope(on_cpu());
+    return concat->as<Concat>()->run({parts, {}, {}});
+  }
+
+  /// Nodes that want the same weights in the same `form` share one copy.
+  void replace(Node& node, std::size_t i, const Tensor& weights, const std::string& form,
+               const std::function<Tensor(const Tensor&)>& convert) {
+    const auto [copy, is_new] = copies_.try_emplace({node.inputs[i], form});
+    if (is_new)
+      copy->second = editor_.add_constant(editor_.shared().converted(weights, form, convert));
+    editor_.replace_input(node, i, copy->second);
+  }
+
+  void pack_filter(Node& node, Conv& conv) {
+    const Tensor filter = weights_of(node, 1);
+    const auto as_matrices =
+        conv.transposed ? ops::packs_transposed_as_matrices : ops::packs_as_matrices;
+    const auto convert = conv.transposed ? ops::pack_transposed_filter : ops::pack_filter;
+    if (as_matrices(filter, conv.groups)) conv.packed_from = std::make_shared<Dims>(filter.shape());
+    replace(node, 1, filter,
+            fmt::format("{}filter of {} groups", conv.transposed ? "transposed " : "", conv.groups),
+            [&](const Tensor& x) { return convert(x, conv.groups); });
+  }
+
+  void arrange(Node& node, QuantizedMatmul& product) {
+    const ContextScope scope(on_cpu());
+    for (const std::size_t i : QuantizedMatmul::quantized_inputs) {
+      if (!has_weights(node, i)) continue;
+      replace(node, i, weights_of(node, i), fmt::format("input {} of {}", i, product.attributes()),
+              [&](const Tensor& x) { return product.arrange(i, x); });
+      product.arranged[i] = true;
+    }
+  }
+
+  Editor& editor_;
+  Graph& graph_;
+  std::map<const Buffer*, std::vector<Node*>> look_ups_;
+  std::map<std::pair<ValueId, std::string>, ValueId> copies_;
+};
 
 }  // namespace
 
-void pack_weights(Graph& graph) {
-  std::vector<int> uses = graph.count_uses();
-  const auto replace = [&](ValueId& input, ValueId with) {
-    if (--uses[input] == 0) graph.values[input].constant = {};
-    input = with;
-  };
-  std::map<const Buffer*, std::vector<ValueId*>> tables;
-  for (Node& node : graph.nodes) {
-    if (node.packing.looks_up_rows)
-      tables[graph.values[node.inputs[0]].constant.buffer()].push_back(node.inputs.data());
+void pack_weights(Editor& editor) {
+  Packer packer(editor);
+  std::vector<Node*> products;
+  for (Node& node : editor.nodes()) {
+    const bool multiplies =
+        node.as<Matmul>() || node.as<Gemm>() || node.as<Conv>() || node.as<QuantizedMatmul>();
+    if (multiplies && packer.has_weights(node, 1)) products.push_back(&node);
   }
-
-  std::map<std::pair<ValueId, std::string>, ValueId> copies;
-  for (Node* node : nodes_to_pack(graph)) {
-    const auto [entry, is_new] = copies.try_emplace({node->inputs[1], node->packing.form});
-    if (is_new) {
-      const Tensor weights = graph.values[node->inputs[1]].constant;
-      const Tensor packed = with_context(
-          [&] { return node_label(node->op, node->name); },
-          [&] { return graph.shared.converted(weights, node->packing.form, node->packing.pack); });
-      entry->second = graph.add_constant(packed);
-      // An embedding that is also the output matrix is kept once.
-      for (ValueId* table : tables[weights.buffer()]) {
-        if (ops::is_packed(packed) && packed.shape() == weights.shape() &&
-            is_transpose(graph.values[*table].constant, weights))
-          replace(*table, graph.add_constant(packed.move_axis(0, 1)));
-      }
-    }
-    replace(node->inputs[1], entry->second);
-    node->packing = {};
-  }
+  // The largest weights first: each is in memory twice for a moment, and little else is there yet.
+  std::ranges::stable_sort(products, std::greater(), [&](const Node* node) {
+    const Dims* shape = editor.graph().shape(node->inputs[1]);
+    return shape != nullptr && std::ranges::all_of(*shape, is_known) ? element_count(*shape) : 0;
+  });
+  for (Node* node : products)
+    with_context([&] { return label_of(node->origin); }, [&] { packer.pack(*node); });
 }
 
 }  // namespace anybf16::graph

@@ -1,25 +1,20 @@
 #include <algorithm>
-#include <ranges>
+#include <vector>
 
 #include "graph/passes/passes.hpp"
 
 namespace anybf16::graph {
 
-void remove_dead_nodes(Graph& graph) {
-  std::vector<bool> needed(graph.values.size());
-  for (const ValueId output : graph.outputs) needed[output] = true;
-  const auto is_dead = [&](const Node& node) {
-    return std::ranges::none_of(node.outputs, [&](ValueId output) { return needed[output]; });
-  };
-  for (const Node& node : graph.nodes | std::views::reverse) {
-    if (is_dead(node)) continue;
-    for (const ValueId input : node.inputs) {
-      if (input != no_value) needed[input] = true;
-    }
+void remove_dead_nodes(Editor& editor) {
+  const auto is_used = [&](ValueId id) { return editor.uses(id) > 0; };
+  // Erasing a node also erases the earlier ones that only it needed.
+  for (auto next = editor.nodes().begin(); next != editor.nodes().end();) {
+    Node& node = *next++;
+    if (std::ranges::none_of(node.outputs, is_used)) editor.erase(node);
   }
-  std::erase_if(graph.nodes, is_dead);
-  for (std::size_t id = 0; id < graph.values.size(); ++id) {
-    if (!needed[id]) graph.values[id].constant = {};
+  std::vector<Value>& values = editor.graph().values;
+  for (ValueId id = 0; id < std::ssize(values); ++id) {
+    if (!is_used(id)) values[id].constant.reset();
   }
 }
 

@@ -15,13 +15,13 @@ bool have_same_layout(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 void SharedWeights::add(const Tensor& weights) {
-  if (state_->forms.try_emplace(weights.buffer()).second) state_->held.push_back(weights);
+  if (forms_.try_emplace(weights.buffer()).second) held_.push_back(weights);
 }
 
 Tensor SharedWeights::converted(const Tensor& weights, const std::string& form,
                                 const std::function<Tensor(const Tensor&)>& convert) {
   if (!contains(weights)) return convert(weights);
-  std::vector<Form>& forms = state_->forms[weights.buffer()];
+  std::vector<Form>& forms = forms_[weights.buffer()];
   for (const Form& known : forms) {
     if (known.name == form && have_same_layout(known.view, weights)) return known.result;
   }
@@ -36,8 +36,7 @@ Tensor SharedWeights::derived(const Tensor& result) {
   constexpr std::int64_t least_worth_sharing = 1024;  // Bytes.
   const auto [first, end] = result.span_in_buffer();
   if (contains(result) || end - first < least_worth_sharing) return result;
-  for (auto [entry, last] = state_->derived_by_size.equal_range(result.size()); entry != last;
-       ++entry) {
+  for (auto [entry, last] = derived_by_size_.equal_range(result.size()); entry != last; ++entry) {
     const Tensor& known = entry->second;
     if (have_same_layout(known, result) &&
         std::memcmp(known.buffer()->host() + first, result.buffer()->host() + first, end - first) ==
@@ -45,7 +44,7 @@ Tensor SharedWeights::derived(const Tensor& result) {
       return known;
   }
   add(result);
-  state_->derived_by_size.emplace(result.size(), result);
+  derived_by_size_.emplace(result.size(), result);
   return result;
 }
 

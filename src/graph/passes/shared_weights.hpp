@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -13,13 +12,13 @@ namespace anybf16::graph {
 
 /// The constants that several graphs of one model can see, as the branches of an If do. Each
 /// graph's passes run apart, and ask here for what they would make of such weights, so that it is
-/// kept once. Copies of this share their contents.
+/// kept once.
 class SharedWeights {
  public:
   void add(const Tensor& weights);
 
   /// Whether `x` is a view of shared weights.
-  bool contains(const Tensor& x) const { return state_->forms.contains(x.buffer()); }
+  bool contains(const Tensor& x) const { return forms_.contains(x.buffer()); }
 
   /// `convert(weights)`. For shared weights it is called once for each view and `form`.
   Tensor converted(const Tensor& weights, const std::string& form,
@@ -36,14 +35,10 @@ class SharedWeights {
     Tensor result;
   };
 
-  struct State {
-    /// Holding a buffer keeps its address from being used again.
-    std::vector<Tensor> held;
-    std::map<const Buffer*, std::vector<Form>> forms;
-    std::multimap<std::int64_t, Tensor> derived_by_size;
-  };
-
-  std::shared_ptr<State> state_ = std::make_shared<State>();
+  /// Holding a buffer keeps its address from being used again.
+  std::vector<Tensor> held_;
+  std::map<const Buffer*, std::vector<Form>> forms_;
+  std::multimap<std::int64_t, Tensor> derived_by_size_;
 };
 
 }  // namespace anybf16::graph

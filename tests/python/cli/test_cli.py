@@ -6,6 +6,7 @@ import shutil
 
 import anybf16
 import numpy as np
+import onnx
 import pytest
 import safetensors.numpy
 from support import (
@@ -19,8 +20,6 @@ from support import (
     tool,
     wide,
 )
-
-import onnx
 
 MODEL = MODELS / "resnet" / "model.onnx"
 DATA = MODELS / "resnet" / "test_data_set_0"
@@ -107,9 +106,17 @@ def test_explain_shows_kernels_views_and_fusion():
     output = tool(
         "run", model / "model.onnx", "--inputs", model / "test_data_set_0", "--explain"
     ).stdout
-    assert re.search(r"^MatMul .*\n +product\.tiled\.\w+.*: \w+", output, re.M)
-    assert re.search(r"^Transpose .*\n +no kernel", output, re.M)
-    assert re.search(r"^Sigmoid\+Mul\+Mul .*\n +elementwise", output, re.M)
+    product = r"matmul\(%\d+, constant bfloat16\[64,64\] in panels, %\d+\) then add"
+    assert re.search(
+        rf"^MatMul\+Add .*\n +%\d+ = {product} .*\n +product\.tiled\.\w+.*: \w+", output, re.M
+    )
+    assert re.search(r"^Transpose .*\n.* = transpose\(.*\n +no kernel", output, re.M)
+    assert re.search(
+        r"^Sigmoid\+Mul\+Mul .*\n.* sigmoid, multiply, multiply .*\n +elementwise", output, re.M
+    )
+    # Each of the two layers has two norms, two rotary embeddings and one attention.
+    for kind, count in [("norm", 5), ("spelled_rotate", 4), ("spelled_attention", 2)]:
+        assert output.count(f" = {kind}(") == count
 
 
 @pytest.mark.skipif(anybf16.get_num_threads() < 2, reason="one core")
@@ -123,7 +130,7 @@ def test_the_example_model_uses_threads():
 
 def test_profile_ranks_the_operators():
     output = tool("run", MODEL, "--inputs", DATA, "--profile").stdout
-    assert re.search(r"operator\n +[\d.]+ +[\d.]+% +Conv\n", output)
+    assert re.search(r"operator\n +[\d.]+ +[\d.]+% +Conv\+BatchNormalization\S*\n", output)
 
 
 @pytest.mark.parametrize(

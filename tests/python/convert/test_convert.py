@@ -3,8 +3,10 @@ the results are also run by anybf16, which rounds at each node."""
 
 import anybf16
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from onnx import TensorProto, numpy_helper
 from support import (
     BF16,
     DATA_SETS,
@@ -20,9 +22,6 @@ from support import (
     tool,
     wide,
 )
-
-import onnx
-from onnx import TensorProto, numpy_helper
 
 FOLDERS = sorted({data.parent for data in DATA_SETS})
 HAZARDS = (ROOT / "tests/models/f16_hazards.onnxtxt").read_text()

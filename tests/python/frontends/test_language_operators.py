@@ -8,9 +8,8 @@ import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
-from support import BF16, assert_rounded_once, assert_same_bits, normal, run, to_bf16, wide
-
 from onnx import helper, numpy_helper
+from support import BF16, assert_rounded_once, assert_same_bits, normal, run, to_bf16, wide
 
 rng = np.random.default_rng(0)
 

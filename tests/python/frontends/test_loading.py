@@ -2,6 +2,7 @@
 
 import anybf16
 import numpy as np
+import onnx
 import pytest
 from support import (
     BF16,
@@ -17,8 +18,6 @@ from support import (
     tool,
     wide,
 )
-
-import onnx
 
 RESNET = MODELS / "resnet" / "model.onnx"
 LINEAR = "g (bfloat16[n, 64] x) => (bfloat16[n, 64] y) { y = MatMul(x, w) }"

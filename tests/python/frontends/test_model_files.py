@@ -6,11 +6,10 @@ import sys
 
 import anybf16
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from support import BF16, assert_rounded_once, assert_same_bits, normal, parse, run, session, wide
-
-import onnx
 
 # Weights of each kind that a session keeps: packed, looked up, a default, and inside a subgraph.
 KINDS = """g (int64[2] i, bool c, bfloat16[64, 64] default) => (product, rows, scaled, chosen) {

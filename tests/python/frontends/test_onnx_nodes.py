@@ -4,14 +4,13 @@ from pathlib import Path
 
 import anybf16
 import numpy as np
+import onnx
 import pytest
+from onnx import TensorProto, helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 from support import BF16, DEVICE, assert_rounded_once, assert_same_bits, read_tensors, to_bf16, wide
-
-import onnx
-from onnx import TensorProto, helper
 
 CLAIMED = anybf16.supported_operators()
 

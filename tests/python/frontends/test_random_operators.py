@@ -7,13 +7,12 @@ import os
 
 import anybf16
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 from operator_cases import MAKERS, draw_case
 from support import BF16, run, wide
-
-import onnx
 
 SEEDS = range(int(os.environ.get("ANYBF16_TEST_SEEDS", 20)))
 

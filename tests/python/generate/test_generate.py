@@ -9,6 +9,7 @@ import sys
 
 import anybf16
 import numpy as np
+import onnx
 import pytest
 import tokenizers
 from anybf16.generate.quantize import quantize
@@ -23,8 +24,6 @@ from support import (
     session,
     wide,
 )
-
-import onnx
 
 LLAMA = ROOT / "tests/models/llama/model.onnx"
 QWEN = ROOT / "tests/models/qwen35_decode/model.onnx"

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import ml_dtypes
 import numpy as np
-
 from onnx import helper, numpy_helper
 
 MAKERS = {}

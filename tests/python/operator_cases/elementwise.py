@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-
 from onnx import TensorProto, helper, numpy_helper
 
 from .draw import Case, Stored, ints, maker

@@ -132,3 +132,14 @@ def test_cmake_finds_each_component(component, tmp_path):
     output_of("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={PREFIX}", folder=tmp_path, **path)
     output_of("cmake", "--build", "build", folder=tmp_path, **path)
     output_of(tmp_path / "build/app", folder=tmp_path)
+
+
+def test_the_library_exports_only_what_its_headers_declare():
+    headers = " ".join(path.read_text() for path in (ROOT / "include").rglob("*.h*"))
+    declared = set(re.findall(r"\w+", headers)) - {"Backend", "ContextScope", "SessionInternals"}
+    symbols = support.output_of("nm", "-DCj", "--defined-only", PREFIX / "lib/libanybf16.so")
+    assert "anybf16::InferenceSession::run(" in symbols
+    for symbol in symbols.splitlines():
+        name = re.fullmatch(r"(?:[a-z ]+ for )?anybf16::([\w:~]+).*", symbol)
+        assert name, symbol
+        assert set(re.findall(r"\w+", name[1])) <= declared, symbol

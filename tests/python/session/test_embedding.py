@@ -12,10 +12,9 @@ from pathlib import Path
 
 import anybf16
 import numpy as np
+import onnx
 import pytest
 from support import MODELS, TOOL, assert_same_bits, normal, parse, read_tensors, session, tool
-
-import onnx
 
 ENDLESS = """g (bool c) => (bool y) {
   y = Loop("", c, c) <body = step (int64 i, bool go, bool s) => (bool go, bool s) {}>

@@ -1,180 +1,58 @@
-// Runs an elementwise program one cache-sized tile at a time. Every value of the tile is an array
-// of its own type, so a fused program calls the same kernels as its parts would, and gives the same
-// bits.
+// The Elementwise primitive: cuts its tensors into tiles, and shares those among the threads.
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstdint>
 #include <list>
-#include <vector>
 
-#include "backends/cpu/elementwise/element_kernels.hpp"
-#include "backends/cpu/elementwise/tables.hpp"
+#include "backends/cpu/elementwise/fast_code.hpp"
+#include "backends/cpu/elementwise/tile_program.hpp"
 #include "backends/cpu/kernels.hpp"
-#include "backends/cpu/movement/copy.hpp"
-#include "backends/cpu/runtime/loop.hpp"
 #include "backends/cpu/runtime/threads.hpp"
-#include "core/shapes.hpp"
 
 namespace anybf16::cpu {
 namespace {
 
-constexpr int max_slots = Program::max_instructions;
-
 /// For each instruction, the tensor that holds its result already, or null.
 using Bindings = std::array<const Tensor*, max_slots>;
-using Code = std::span<const Instruction>;
-
-/// A set of instructions, or of axes.
-using BitSet = std::uint64_t;
-constexpr BitSet bit(std::int64_t index) { return BitSet{1} << index; }
-
-template <class F>
-void for_each_bit(BitSet set, const F& f) {
-  for (; set != 0; set &= set - 1) f(std::countr_zero(set));
-}
-
-/// A rough figure in cycles for each element, to decide on threads and tables.
-double cost(const Instruction& step) {
-  if (step.arity == 0) return 0;
-  if (step.op >= Op::pow && step.op <= Op::hypot) return 3;
-  if (size_of(step.dtype) == 8) return 1;
-  return step.op == Op::look_up || is_costly_unary(step.op) ? 0.7 : 0.2;
-}
-
-/// Whether the elements of `plane` form an array.
-bool is_dense(const Plane& plane, const Loop::Tile& tile, int size) {
-  return plane.column_stride == size && (tile.rows == 1 || plane.row_stride == tile.columns * size);
-}
 
 /// Whether `x` is an array with an element for each of `out`.
 bool is_like(const Tensor& x, const Tensor& out) {
   return x.size() == out.size() && x.is_contiguous();
 }
 
-ElementKernel kernel_of(Code code, const Instruction& step) {
-  return find_element_kernel({step.op, code[step.slots[0]].dtype, step.dtype, step.rounding});
+/// All the arrays of a tile fit the L1 cache together, unless there are none but the operands.
+std::int64_t tile_size_for(const TileProgram& program, MergedAxes::Operands operands) {
+  const Tensor& out = *operands[0];
+  const bool direct =
+      program.is_one_step() && out.size() > 4096 &&
+      std::ranges::all_of(operands, [&](const Tensor* x) { return is_like(*x, out); });
+  const std::int64_t tile_bytes = direct ? 128 << 10 : 24 << 10;
+  return std::min(std::max<std::int64_t>(tile_bytes / program.bytes_per_element() / 64 * 64, 256),
+                  out.size());
 }
 
-/// `array_of(slot)` is the result of an earlier instruction.
-template <class F>
-ElementCall call_of(const Instruction& step, void* out, std::int64_t count, const F& array_of) {
-  ElementCall call{
-      .in = {}, .out = out, .count = count, .rounding = step.rounding, .immediate = step.immediate};
-  for (int i = 0; i < step.arity; ++i) call.in[i] = array_of(step.slots[i]);
-  return call;
+void run_in_tiles(Code code, const Bindings& bindings, const Tensor& out) {
+  BitSet bound = 0;
+  for (int slot = 0; slot < std::ssize(code); ++slot)
+    bound |= bindings[slot] != nullptr ? bit(slot) : 0;
+  const TileProgram program(code, bound);
+
+  std::array<const Tensor*, Loop::max_operands> tensors{&out};
+  std::size_t count = 1;
+  for_each_bit(program.loads(), [&](int slot) { tensors[count++] = bindings[slot]; });
+  const std::span operands(tensors.data(), count);
+  const std::int64_t tile_size = tile_size_for(program, operands);
+  const Loop loop(operands, Loop::Order::memory, tile_size);
+
+  const int size_shift = std::countr_zero(static_cast<unsigned>(size_of(out.dtype())));
+  const auto body = [&](std::int64_t index, std::int64_t end) {
+    TileRunner runner(program, tile_size);
+    for (; index < end; ++index) {
+      const Loop::Tile tile = loop.tile(index);
+      runner.run(tile, (tile.planes[0].data - out.data()) >> size_shift);
+    }
+  };
+  parallel_for(loop.tile_count(), out.size() * program.cycles_per_element(), body);
 }
-
-/// The instructions that lead from the bound ones to the last one.
-class Evaluation {
- public:
-  Evaluation(Code code, const Bindings& bindings, const Tensor& out)
-      : code_(code), result_(static_cast<int>(code.size()) - 1), out_(out) {
-    std::array<const Tensor*, Loop::max_operands> operands{&out};
-    std::size_t operand_count = 1;
-    BitSet needed = bit(result_);
-    for (int slot = result_; slot >= 0; --slot) {
-      if ((needed & bit(slot)) == 0) continue;
-      const Instruction& step = code[slot];
-      offsets_[slot] = bytes_per_element_;
-      bytes_per_element_ += size_of(step.dtype);
-      if (bindings[slot] != nullptr) {
-        loads_ |= bit(slot);
-        operand_of_[slot] = static_cast<int>(operand_count);
-        operands[operand_count++] = bindings[slot];
-      } else if (step.op == Op::constant) {
-        constants_ |= bit(slot);
-      } else {
-        steps_ |= bit(slot);
-        for (const int operand : step.operands()) needed |= bit(operand);
-        kernels_[slot] = kernel_of(code, step);
-        cycles_per_element_ += cost(step);
-      }
-    }
-    // All the arrays of a tile fit the L1 cache together, unless there are none but the operands.
-    const auto is_plain = [&](const Tensor* x) { return is_like(*x, out); };
-    const bool direct = steps_ == bit(result_) && constants_ == 0 && out.size() > 4096 &&
-                        std::all_of(operands.begin(), operands.begin() + operand_count, is_plain);
-    const std::int64_t tile_bytes = direct ? 128 << 10 : 24 << 10;
-    tile_size_ = std::clamp<std::int64_t>(tile_bytes / bytes_per_element_ / 64 * 64, 256,
-                                          round_up(out.size(), 256));
-    loop_.emplace(std::span(operands.data(), operand_count), Loop::Order::memory, tile_size_);
-  }
-
-  void run() const {
-    parallel_for(loop_->tile_count(), out_.size() * cycles_per_element_,
-                 [this](std::int64_t begin, std::int64_t end) { run_tiles(begin, end); });
-  }
-
- private:
-  void run_tiles(std::int64_t begin, std::int64_t end) const {
-    const Scratch scratch{tile_size_ * bytes_per_element_};
-    std::array<std::byte*, max_slots> values;
-    // What each load's own array holds. Most broadcast operands are the same for every tile.
-    struct Staged {
-      const std::byte* source = nullptr;
-      std::int64_t rows = 0;
-      std::int64_t columns = 0;
-      bool operator==(const Staged&) const = default;
-    };
-    std::array<Staged, Loop::max_operands> staged;
-    const auto array_of = [&](int slot) { return scratch.region(0) + offsets_[slot] * tile_size_; };
-
-    for_each_bit(steps_ | constants_, [&](int slot) { values[slot] = array_of(slot); });
-    for_each_bit(constants_, [&](int slot) {
-      std::uint64_t bits = code_[slot].immediate;
-      const int size = size_of(code_[slot].dtype);
-      copy_plane(size, {reinterpret_cast<std::byte*>(&bits), 0, 0}, {values[slot], 0, size}, 1,
-                 std::min(tile_size_, out_.size()));
-    });
-
-    for (std::int64_t index = begin; index < end; ++index) {
-      const Loop::Tile tile = loop_->tile(index);
-      for_each_bit(loads_, [&](int slot) {
-        const Plane& plane = tile.planes[operand_of_[slot]];
-        const int size = size_of(code_[slot].dtype);
-        const bool in_place = is_dense(plane, tile, size);
-        values[slot] = in_place ? plane.data : array_of(slot);
-        const Staged wanted{plane.data, tile.rows, tile.columns};
-        if (in_place || std::exchange(staged[operand_of_[slot]], wanted) == wanted) return;
-        copy_plane(size, plane, {values[slot], tile.columns * size, size}, tile.rows, tile.columns);
-      });
-
-      const Plane& target = tile.planes[0];
-      const int size = size_of(out_.dtype());
-      if ((steps_ & bit(result_)) != 0) {
-        values[result_] = is_dense(target, tile, size) ? target.data : array_of(result_);
-      }
-      for_each_bit(steps_, [&](int slot) {
-        const Instruction& step = code_[slot];
-        ElementCall call = call_of(step, values[slot], tile.rows * tile.columns,
-                                   [&](int from) { return values[from]; });
-        if (step.rounding == Rounding::stochastic) {
-          call.first_index = (target.data - out_.data()) / size;
-        }
-        kernels_[slot](call);
-      });
-      if (values[result_] != target.data) {
-        copy_plane(size, {values[result_], tile.columns * size, size}, target, tile.rows,
-                   tile.columns);
-      }
-    }
-  }
-
-  Code code_;
-  int result_;
-  const Tensor& out_;
-  BitSet loads_ = 0;
-  BitSet constants_ = 0;
-  BitSet steps_ = 0;
-  std::array<ElementKernel, max_slots> kernels_;
-  std::array<int, max_slots> operand_of_;
-  std::array<int, max_slots> offsets_;
-  int bytes_per_element_ = 0;
-  double cycles_per_element_ = 0;
-  std::int64_t tile_size_;
-  std::optional<Loop> loop_;
-};
 
 /// The axes of `out` along which each instruction's result can change.
 std::array<BitSet, max_slots> varying_axes(Code code, const Bindings& bindings, const Tensor& out) {
@@ -216,31 +94,12 @@ void evaluate(Code code, Bindings bindings, const Tensor& out) {
       evaluate(code.first(slot + 1), inputs, hoisted.back());
     }
   }
-  Evaluation(code, bindings, out).run();
-}
-
-/// Makes one instruction of each fma(bf16, f32, f32) that is rounded to bf16, as in a norm's scale
-/// and shift. Its operands are the factor, the bf16 and the addend. The bits stay the same.
-void join_affine_steps(std::span<Instruction> code) {
-  for (Instruction& step : code) {
-    if (step.op != Op::cast || step.dtype != DType::bf16 || step.rounding != Rounding::nearest_even)
-      continue;
-    const Instruction& sum = code[step.slots[0]];
-    if (sum.op != Op::fma || sum.dtype != DType::f32) continue;
-    const Instruction& widened = code[sum.slots[0]];
-    if (widened.op != Op::cast || code[widened.slots[0]].dtype != DType::bf16) continue;
-    step = {.op = Op::fma, .arity = 3, .slots = {sum.slots[1], widened.slots[0], sum.slots[2]}};
-  }
+  run_in_tiles(code, bindings, out);
 }
 
 void elementwise(const primitive::Elementwise& work) {
-  Code code = work.program.code();
-  std::vector<Instruction> joined;
-  if (std::ranges::find(code, Op::fma, &Instruction::op) != code.end()) {
-    joined.assign(code.begin(), code.end());
-    join_affine_steps(joined);
-    code = joined;
-  }
+  const FastCode fast(work.program, work.out.size());
+  const Code code = fast.code();
   Bindings bindings;
   for (std::size_t slot = 0; slot < code.size(); ++slot) {
     bindings[slot] = code[slot].op == Op::input ? work.inputs[code[slot].immediate] : nullptr;
@@ -266,37 +125,9 @@ void one_step(const primitive::Elementwise& work) {
   }));
 }
 
-bool is_worth_a_table(const primitive::Elementwise& work) {
-  if (work.out.size() < 256 || work.inputs.size() != 1 || work.inputs[0]->dtype() != DType::bf16 ||
-      work.out.dtype() != DType::bf16) {
-    return false;
-  }
-  double cycles = 0;
-  for (const Instruction& step : work.program.code()) {
-    if (step.rounding == Rounding::stochastic) return false;
-    cycles += cost(step);
-  }
-  return cycles > 0.8;
-}
-
-void by_table(const primitive::Elementwise& work) {
-  const auto table = find_table(work.program, work.out.size(), [&](const Tensor& values) {
-    elementwise({work.program, std::array{&values}, values});
-  });
-  if (table == nullptr) return elementwise(work);
-  const auto look_up = [&](Expr x) {
-    return x.program->append(
-        {.op = Op::look_up, .immediate = reinterpret_cast<std::uintptr_t>(table->data())}, {x});
-  };
-  elementwise({make_program(look_up, DType::bf16), work.inputs, work.out});
-}
-
 }  // namespace
 
 void add_elementwise_kernels(Backend& backend) {
-  backend.add<primitive::Elementwise>(
-      {"elementwise.table", "a costly function of one bf16 becomes a table once it is in heavy use",
-       by_table, 2, is_worth_a_table});
   backend.add<primitive::Elementwise>({"elementwise.step",
                                        "one instruction on small plain arrays needs no tiles",
                                        one_step, 1, is_one_small_step});

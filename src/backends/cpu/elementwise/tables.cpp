@@ -69,7 +69,7 @@ ElementKernel find_table_kernel(const ElementKey& key) {
 }
 
 std::shared_ptr<const Table> find_table(const Program& program, std::int64_t count,
-                                        const std::function<void(const Tensor&)>& run_in_place) {
+                                        void (*run_in_place)(const Program&, Table&)) {
   struct Entry {
     Program program;
     std::int64_t elements = 0;
@@ -92,7 +92,7 @@ std::shared_ptr<const Table> find_table(const Program& program, std::int64_t cou
   entry.elements += count;
   if (entry.table == nullptr && entry.elements >= 2 * table_size) {
     const auto table = std::make_shared<Table>(every_value());
-    run_in_place(Tensor::borrow(table->data(), DType::bf16, {table_size}));
+    run_in_place(program, *table);
     entry.table = table;
   }
   return entry.table;

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <vector>
 
-#include "anybf16/tensor.hpp"
 #include "backends/cpu/elementwise/element_kernels.hpp"
 
 namespace anybf16::cpu {
@@ -18,8 +16,8 @@ using Table = std::vector<std::uint16_t>;
 ElementKernel find_table_kernel(const ElementKey& key);
 
 /// The table of a whole program, which is about to run on `count` elements. Null until it has run
-/// on enough of them to pay for one. `run_in_place` applies the program to a tensor.
+/// on enough of them to pay for one. `run_in_place` applies the program to each entry.
 std::shared_ptr<const Table> find_table(const Program& program, std::int64_t count,
-                                        const std::function<void(const Tensor&)>& run_in_place);
+                                        void (*run_in_place)(const Program&, Table&));
 
 }  // namespace anybf16::cpu

@@ -119,21 +119,17 @@ void gather(const primitive::Gather& work) {
   });
 }
 
-bool has_packed_table(const primitive::Gather& work) {
-  return work.places.table.buffer()->packed();
-}
-
-void gather_packed(const primitive::Gather& work) {
-  const PackedWeights& weights = *PackedWeights::of(work.places.table);
-  const std::int64_t k = work.out.shape(-1);
-  parallel_for(work.out.size() / k, static_cast<double>(work.out.size()),
-               [&](std::int64_t i, std::int64_t end) {
-                 for (; i < end; ++i) {
-                   const std::byte* index = work.places.indices.data() + i * size_of(DType::i64);
-                   weights.unpack_column(displacement(work.places, index), k,
-                                         work.out.data<std::uint16_t>() + i * k);
-                 }
-               });
+void gather_columns(const primitive::GatherColumns& work) {
+  const PackedWeights& weights = *PackedWeights::of(work.matrix);
+  const std::int64_t k = work.matrix.shape(0);
+  const auto body = [&](std::int64_t i, std::int64_t end) {
+    for (; i < end; ++i) {
+      const std::int64_t index = work.indices.data<std::int64_t>()[i];
+      weights.unpack_column(checked_index(index, work.matrix.shape(1)), k,
+                            work.out.data<std::uint16_t>() + i * k);
+    }
+  };
+  parallel_for(work.indices.size(), static_cast<double>(work.out.size()), body);
 }
 
 void scatter(const primitive::Scatter& work) {
@@ -161,8 +157,8 @@ void scatter(const primitive::Scatter& work) {
 
 void add_indexing_kernels(Backend& backend) {
   backend.add<primitive::Gather>({"gather.rows", "copies whole rows where it can", gather});
-  backend.add<primitive::Gather>({"gather.packed", "the table is also a product's weights",
-                                  gather_packed, 1, has_packed_table});
+  backend.add<primitive::GatherColumns>(
+      {"gather.packed", "the table is also a product's weights", gather_columns});
   backend.add<primitive::Scatter>(
       {"scatter.ordered", "updates that may share a place stay on one thread", scatter});
 }

@@ -52,6 +52,19 @@ HWY_INLINE void split_bytes(Words first, Words second, Bytes& low, Bytes& high) 
   high = hn::BitCast(db, hn::InterleaveUpper(d, a, b));
 }
 
+/// Which half-word of the two vectors a lane of `split_bytes` comes from. Each block of 16 lanes
+/// has 8 from the same block of each vector. With two blocks to a vector:
+///
+///   lane        0 ... 7    8 ... 15   16 ... 23   24 ... 31
+///   half-word   0 ... 7   16 ... 23    8 ... 15   24 ... 31
+///   vector       first      second      first       second
+constexpr int half_of_lane(int lane) {
+  constexpr int halves_per_block = 8;
+  const int block = lane / (2 * halves_per_block);
+  const int vector = lane / halves_per_block % 2;
+  return vector * 2 * width + block * halves_per_block + lane % halves_per_block;
+}
+
 HWY_INLINE Bytes code_of(Bytes high, const CodeTable& table) {
   const Bytes magnitude = hn::And(high, hn::Set(db, 0x7f));
   Bytes code = hn::Zero(db);
@@ -81,7 +94,7 @@ void encode(Panels from, std::int64_t first_step, std::int64_t steps, const Code
         const auto wrong = hn::Ne(hn::TableLookupBytes(lookup, codes[i]), high);
         for (std::uint64_t lanes = hn::BitsFromMask(db, wrong); lanes != 0; lanes &= lanes - 1) {
           const int lane = std::countr_zero(lanes);
-          const int half = 2 * (first + lane / 8 % 2 * width) + lane / 16 * 8 + lane % 8;
+          const int half = 2 * first + half_of_lane(lane);
           const Word word = *from.at(step, half / 2);
           patches.push_back({word >> (half % 2 * 16 + 8) & 0xff, static_cast<Word>(half),
                              static_cast<Word>(first_step + step)});
@@ -100,7 +113,7 @@ HWY_INLINE void prefetch_ahead(const std::byte* step) {
 }
 
 /// Returns the first patch that is for a later step.
-HWY_INLINE const Patch* decode_steps(const Band& from, std::int64_t steps, Panels to) {
+HWY_INLINE const Patch* decode_steps(const CodedPanels& from, std::int64_t steps, Panels to) {
   const Bytes table = hn::LoadDup128(db, from.table->data());
   const std::byte* bytes = from.bytes;
   for (std::int64_t step = 0; step < steps; ++step, bytes += step_bytes) {
@@ -121,13 +134,15 @@ HWY_INLINE const Patch* decode_steps(const Band& from, std::int64_t steps, Panel
   return patch;
 }
 
-void decode(const Band& from, std::int64_t steps, Panels to) { decode_steps(from, steps, to); }
+void decode(const CodedPanels& from, std::int64_t steps, Panels to) {
+  decode_steps(from, steps, to);
+}
 
 /// The weights go from memory to the FMAs without leaving the registers, but for a step with a
 /// patch. Memory is the limit, so the native dot product would gain nothing.
 template <int rows>
-void multiply_rows(const TileProduct& tile, const Band& right, std::int64_t column) {
-  Band band = right;
+void multiply_rows(const TileProduct& tile, const CodedPanels& right, std::int64_t column) {
+  CodedPanels band = right;
   const Bytes table = hn::LoadDup128(db, band.table->data());
   for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
     Floats chains[groups][rows][4];
@@ -163,7 +178,7 @@ void multiply_rows(const TileProduct& tile, const Band& right, std::int64_t colu
   }
 }
 
-void multiply(const TileProduct& tile, const Band& right, std::int64_t column) {
+void multiply(const TileProduct& tile, const CodedPanels& right, std::int64_t column) {
   static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
     return std::array{multiply_rows<r + 1>...};
   }(std::make_integer_sequence<int, max_rows>());

@@ -33,7 +33,7 @@ struct Patch {
 };
 
 /// Some steps of one band.
-struct Band {
+struct CodedPanels {
   const CodeTable* table;
   const std::byte* bytes;  ///< Of the first step.
   std::int64_t first_step;
@@ -47,9 +47,9 @@ struct CodedKernels {
   /// Codes the panels of a band from `first_step` on, and appends the patches.
   void (*encode)(Panels from, std::int64_t first_step, std::int64_t steps, const CodeTable& table,
                  std::byte* to, std::vector<Patch>& patches);
-  void (*decode)(const Band& from, std::int64_t steps, Panels to);
+  void (*decode)(const CodedPanels& from, std::int64_t steps, Panels to);
   /// Like `multiply_pairs`, on the band's columns, which start at `column` of the sums.
-  void (*multiply)(const TileProduct& tile, const Band& right, std::int64_t column);
+  void (*multiply)(const TileProduct& tile, const CodedPanels& right, std::int64_t column);
 };
 
 const CodedKernels& coded_kernels();

@@ -11,6 +11,7 @@ using primitive::PackWeights;
 
 class MatmulProduct final : public Product {
  public:
+  static bool has_better_kernel(const Matmul& /*work*/) { return false; }
   static const Tensor& left(const Matmul& work) { return work.a; }
   static const Tensor& right(const Matmul& work) { return work.b; }
   static std::int64_t rows(const Matmul& work) { return work.a.shape(-2); }
@@ -33,7 +34,7 @@ class MatmulProduct final : public Product {
     }
   }
 
-  Runs memory_of(const Item& item, const Rows& rows) const override {
+  StridedBytes memory_of(const Item& item, const Rows& rows) const override {
     const std::int64_t size = size_of(left_type);
     const std::int64_t stride = work_.a.stride(-2) * size;
     return {item.left + rows.first * stride + rows.first_term * size, rows.count, rows.terms * size,
@@ -53,8 +54,10 @@ class MatmulProduct final : public Product {
 };
 
 void pack_weights(const PackWeights& work) {
-  work.packed = Tensor(std::make_shared<PackedWeights>(work.weights, work.read_once), DType::bf16,
-                       work.weights.shape());
+  const Tensor& weights = work.weights;
+  const Tensor groups = weights.rank() == 2 ? weights.unsqueeze(0) : weights;
+  work.packed =
+      Tensor(std::make_shared<PackedWeights>(groups, work.read_once), DType::bf16, weights.shape());
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "anybf16/device.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/host_memory.hpp"
 #include "core/shapes.hpp"
@@ -82,11 +83,12 @@ PackedWeights::PackedWeights(const Tensor& weights, bool may_code)
     : strips_(ceil_div(weights.shape(2), column_multiple)),
       steps_(ceil_div(weights.shape(1), 2)),
       least_exponents_(weights.shape(0) * strips_, 256) {
-  packed_ = true;
   const std::int64_t n = weights.shape(2);
   const bool worth_coding = weights.shape(0) == 1 && weights.size() >= least_coded_weights &&
                             steps_ < Patch::max_steps && round_up(n, band_columns) * 7 <= n * 8;
-  if (!may_code || !worth_coding || !try_to_code(weights.at(0, 0))) pack_panels(weights);
+  const bool coded = may_code && worth_coding && try_to_code(weights.at(0, 0));
+  format_ = coded ? Format::coded_panels : Format::panels;
+  if (!coded) pack_panels(weights);
 }
 
 void PackedWeights::pack_panels(const Tensor& weights) {
@@ -153,7 +155,7 @@ Panels PackedWeights::panels(std::int64_t matrix, std::int64_t k, std::int64_t c
   return {all.at(k / 2, matrix * strips_ * column_multiple + column), all.stride};
 }
 
-Band PackedWeights::band(std::int64_t k, std::int64_t column) const {
+CodedPanels PackedWeights::band(std::int64_t k, std::int64_t column) const {
   const std::int64_t index = column / band_columns;
   const Patch* patch = &patches_[first_patches_[index]];
   if (k > 0) {
@@ -163,8 +165,8 @@ Band PackedWeights::band(std::int64_t k, std::int64_t column) const {
   return {&table_, words_.data() + (index * steps_ + k / 2) * step_bytes, k / 2, patch};
 }
 
-Runs PackedWeights::memory_of(std::int64_t matrix, std::int64_t k, std::int64_t terms,
-                              std::int64_t column, std::int64_t columns) const {
+StridedBytes PackedWeights::memory_of(std::int64_t matrix, std::int64_t k, std::int64_t terms,
+                                      std::int64_t column, std::int64_t columns) const {
   if (is_coded()) {
     return {band(k, column).bytes, ceil_div(columns, band_columns), terms / 2 * step_bytes,
             steps_ * step_bytes};

@@ -12,27 +12,26 @@ namespace anybf16::cpu {
 /// Constant bf16 matrices, as panels of pairs or in the 12-bit code of those.
 class PackedWeights final : public Buffer {
  public:
-  /// `weights` is [batch, k, n]. With `may_code`, one large matrix is coded if its values suit.
+  /// `weights` is [groups, k, n]. With `may_code`, one large matrix is coded if its values suit.
   PackedWeights(const Tensor& weights, bool may_code);
 
   /// What `tensor` is packed in, or null.
   static const PackedWeights* of(const Tensor& tensor) {
-    const Buffer* buffer = tensor.buffer();
-    return buffer->packed() ? static_cast<const PackedWeights*>(buffer) : nullptr;
+    return is_packed(tensor) ? static_cast<const PackedWeights*>(tensor.buffer()) : nullptr;
   }
 
-  bool is_coded() const { return !patches_.empty(); }
+  bool is_coded() const { return format_ == Format::coded_panels; }
 
   /// The panels of a matrix that is not coded, from an even `k` and a multiple of
   /// `column_multiple` on.
   Panels panels(std::int64_t matrix, std::int64_t k, std::int64_t column) const;
 
   /// The band of a coded matrix, from an even `k` and a multiple of `band_columns` on.
-  Band band(std::int64_t k, std::int64_t column) const;
+  CodedPanels band(std::int64_t k, std::int64_t column) const;
 
   /// The memory that holds a block of a matrix.
-  Runs memory_of(std::int64_t matrix, std::int64_t k, std::int64_t terms, std::int64_t column,
-                 std::int64_t columns) const;
+  StridedBytes memory_of(std::int64_t matrix, std::int64_t k, std::int64_t terms,
+                         std::int64_t column, std::int64_t columns) const;
 
   /// The `k` weights of one column of the first matrix.
   void unpack_column(std::int64_t column, std::int64_t k, std::uint16_t* to) const;

@@ -18,9 +18,10 @@ Product::Product(const Tensor& left, const Tensor& right, const Tensor& out, std
       k(right.shape(-2)),
       n(right.shape(-1)),
       packed(PackedWeights::of(right)),
-      right_k_stride(right.stride(-2)),
-      right_n_stride(n == 1 ? 1 : right.stride(-1)),
-      out_stride(out_stride) {}
+      right_k_stride(packed != nullptr ? 0 : right.stride(-2)),
+      right_n_stride(packed != nullptr || n == 1 ? 1 : right.stride(-1)),
+      out_stride(out_stride),
+      out(out.data()) {}
 
 bool native_dot_works() {
   const TileKernels& kernels = tile_kernels();

@@ -4,6 +4,7 @@
 #include "backends/cpu/elementwise/element_kernels.hpp"
 #include "backends/cpu/product/product.hpp"
 #include "backends/cpu/reduce/fold_kernels.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
@@ -63,6 +64,13 @@ void run_task(const Product& p, const Product::Item& item, std::int64_t row, std
 }
 
 }  // namespace
+
+bool suits_streaming(std::int64_t rows, const Tensor& right) {
+  const bool is_large = right.size() > (32 << 10) && right.shape(-1) >= 64;
+  const int most_rows = !is_large ? 1 : right.dtype() == DType::f32 ? 4 : 3;
+  return rows <= most_rows && !is_packed(right) && right.stride(-1) == 1 &&
+         right.dtype() != DType::f16;
+}
 
 void multiply_streamed(const Product& p) {
   const double cycles = static_cast<double>(p.count) * p.m * (p.n + 16) * p.k / 8;

@@ -1,106 +1,22 @@
-// The blocking of a product for the caches and the threads.
+// A product in register tiles.
 //
 // A task owns a block of the result. For each range of k it packs a block of the right operand
 // that fits the L2 cache, and takes tiles of the left operand across it.
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
 #include "backends/cpu/elementwise/element_kernels.hpp"
+#include "backends/cpu/elementwise/epilogue.hpp"
+#include "backends/cpu/product/blocking.hpp"
 #include "backends/cpu/product/product.hpp"
 #include "backends/cpu/runtime/threads.hpp"
-#include "base/os/limits.hpp"
 #include "core/shapes.hpp"
 
 namespace anybf16::cpu {
 namespace {
-
-struct Blocking {
-  std::int64_t rows;
-  std::int64_t columns;
-  std::int64_t terms;
-};
-
-/// The size of the fewest equal parts of `total`, each a multiple of `unit` and about `limit` at
-/// most.
-std::int64_t even_part(std::int64_t total, std::int64_t limit, std::int64_t unit) {
-  return round_up(ceil_div(total, ceil_div(total, limit)), unit);
-}
-
-bool is_coded(const Product& p) { return p.packed != nullptr && p.packed->is_coded(); }
-
-/// Whether the right operand is used too little to be worth putting in panels.
-bool stays_unpacked(const Product& p) {
-  if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
-  // Within the cache, panels are quicker: they let several chains of FMAs run side by side.
-  const bool in_cache = p.count * p.k * p.n <= (512 << 10) && p.n > panel_columns;
-  return p.m <= max_unpacked_rows && p.right_k_stride == 1 &&
-         (p.right_type == DType::f32 || (p.right_type == DType::bf16 && !in_cache));
-}
-
-/// Then it is the left operand that comes from memory most often, and not the right one.
-bool has_many_rows(const Product& p) { return p.m > 256; }
-
-/// Then the time goes on writing the result, and threads had better not share its rows.
-bool has_few_terms(const Product& p) { return p.k <= 128; }
-
-Blocking choose_blocking(const Product& p, std::int64_t tile_rows, int threads) {
-  const std::int64_t right_size = p.right_type == DType::bf16 ? 2 : 4;
-  const std::int64_t unit = is_coded(p) ? band_columns : column_multiple;
-  const bool few_rows = p.m <= 4 * tile_rows;
-  std::int64_t terms = 4 * contraction_block;
-
-  // With few rows the time goes on reading the right operand, so read long runs of it.
-  if (few_rows)
-    terms =
-        p.packed == nullptr && p.right_n_stride == 1 ? contraction_block : 32 * contraction_block;
-  terms = std::min(p.k, even_part(p.k, terms, contraction_block));
-
-  // One tile of rows reads packed weights once, so the threads only have to share them evenly.
-  if (p.m <= tile_rows && p.packed != nullptr && p.count == 1) {
-    if (is_coded(p))
-      return {tile_rows, unit * (stays_unpacked(p) ? 2 * ceil_div(p.n, 4096) : 1), terms};
-    const std::int64_t tasks = round_up(ceil_div(p.n, 1024), threads);
-    return {tile_rows, round_up(ceil_div(p.n, tasks), unit), terms};
-  }
-
-  // The cache may also have to hold the block that is being fetched.
-  const std::int64_t block_bytes = std::clamp<std::int64_t>(
-      os::l2_cache_bytes() / (has_many_rows(p) ? 2 : 4), 256 << 10, 512 << 10);
-  const std::int64_t fitting = block_bytes / (terms * right_size);
-  std::int64_t columns = std::clamp<std::int64_t>(fitting / 64 * 64, 64, 1024);
-  if (stays_unpacked(p)) {
-    columns = 1024;
-  } else if (few_rows && p.packed == nullptr && p.right_n_stride != 1) {
-    columns = std::clamp<std::int64_t>(fitting / 2, unit, 1024);
-  }
-  columns = even_part(p.n, columns, unit);
-
-  // Between ranges of k, the sums of all of a task's rows wait in memory.
-  constexpr std::int64_t max_sums = 256 << 10;
-  // An interrupt waits for the end of a task.
-  const auto quick_rows =
-      static_cast<std::int64_t>(1e8 / (columns * p.k / 32.0 + p.row_cycles)) + 1;
-  std::int64_t rows =
-      even_part(p.m, std::min(quick_rows, terms < p.k ? max_sums / columns : p.m), tile_rows);
-
-  // Cut the longer side until the threads can share the tasks evenly.
-  while (threads > 1) {
-    const std::int64_t tasks = p.count * ceil_div(p.m, rows) * ceil_div(p.n, columns);
-    if (tasks >= 8 * threads || (tasks >= 2 * threads && tasks % threads == 0)) break;
-    const bool by_rows =
-        rows > tile_rows && (rows > columns || (has_few_terms(p) && rows > 4 * tile_rows));
-    if (columns > unit && !by_rows) {
-      columns = round_up(columns / 2, unit);
-    } else if (rows > tile_rows) {
-      rows = round_up(rows / 2, tile_rows);
-    } else {
-      break;
-    }
-  }
-  return {rows, columns, terms};
-}
 
 /// The lines of a result are often in another core's cache. They can come while it is computed.
 void claim_lines(const TileResult& tile) {
@@ -119,33 +35,36 @@ struct Task {
 };
 
 /// One thread's memory and work.
-class Worker {
+class TaskRunner {
  public:
-  Worker(const Product& product, const Blocking& blocking, bool dot)
+  TaskRunner(const Product& product, const Blocking& blocking, bool dot, const Epilogue* epilogue)
       : p_(product),
         kernels_(tile_kernels()),
         blocking_(blocking),
         dot_(dot && !stays_unpacked(product)),
-        keeps_sums_(blocking.terms < p_.k),
-        stride_(panel_stride(p_.right_type == DType::bf16 ? ceil_div(blocking.terms, 2)
-                                                          : blocking.terms)),
+        keeps_sums_(blocking.k < p_.k),
+        stride_(panel_stride(p_.right_type == DType::bf16 ? ceil_div(blocking.k, 2) : blocking.k)),
         sums_stride_(blocking.columns + panel_columns),
         scratch_{
-            left_bytes(blocking.terms),
+            left_bytes(blocking.k),
             (p_.packed != nullptr && !is_coded(p_)) || stays_unpacked(p_)
                 ? 0
                 : blocking.columns / panel_columns * stride_ * 4,
             (keeps_sums_ ? blocking.rows : kernels_.tile_rows) * sums_stride_ * 4,
-            kernels_.tile_rows * blocking.terms * size_of(p_.left_type),
-            p_.right_type == DType::f16 ? blocking.terms * blocking.columns * 4 : 0,
-        } {}
+            kernels_.tile_rows * blocking.k * size_of(p_.left_type),
+            p_.right_type == DType::f16 ? blocking.k * blocking.columns * 4 : 0,
+        } {
+    if (epilogue == nullptr) return;
+    epilogue_.emplace(*epilogue, kernels_.tile_rows, blocking.columns);
+    rounded_type_ = epilogue->input_type();
+  }
 
   /// `next` is the task that this thread is likely to get after this one.
   void run(const Task& task, const Task& next) {
     const std::int64_t rows = std::min(blocking_.rows, p_.m - task.row);
     const std::int64_t columns = columns_from(task.column);
     const std::int64_t tiles = ceil_div(rows, kernels_.tile_rows);
-    for (std::int64_t term = 0; term < p_.k; term += blocking_.terms) {
+    for (std::int64_t term = 0; term < p_.k; term += blocking_.k) {
       const std::int64_t terms = terms_from(term);
       // The tiles are of equal height: one of a few rows would wait for its own FMAs.
       const auto rows_of = [&](std::int64_t tile) {
@@ -164,7 +83,7 @@ class Worker {
 
       for (std::int64_t i = 0; i < tiles; ++i) {
         const Product::Rows own = rows_of(i);
-        if (has_many_rows(p_) && !has_few_terms(p_) && i + 1 < tiles)
+        if (has_many_rows(p_) && !has_short_k(p_) && i + 1 < tiles)
           prefetcher = {p_.memory_of(task.item, rows_of(i + 1)), parts};
         float* sums = scratch_.region<float>(sums_region);
         if (keeps_sums_) sums += (own.first - task.row) * sums_stride_;
@@ -178,12 +97,18 @@ class Worker {
                                 p_.out_type,
                                 own.count,
                                 columns};
-        if (last && !has_few_terms(p_)) claim_lines(result);
-        multiply(
-            {scratch_.region<std::uint32_t>(left_region), right.panels, own.count,
-             round_up(columns, panel_columns), terms, sums, sums_stride_, term == 0, &prefetcher},
-            task, own, right);
-        if (last) kernels_.finish(result);
+        if (last && !has_short_k(p_)) claim_lines(result);
+        multiply({.left = scratch_.region<std::uint32_t>(left_region),
+                  .right = right.panels,
+                  .rows = own.count,
+                  .columns = round_up(columns, panel_columns),
+                  .k = terms,
+                  .sums = sums,
+                  .sums_stride = sums_stride_,
+                  .fresh = term == 0,
+                  .prefetcher = &prefetcher},
+                 task, own, right);
+        if (last) finish(result);
       }
     }
   }
@@ -199,9 +124,7 @@ class Worker {
   std::int64_t columns_from(std::int64_t column) const {
     return std::min(blocking_.columns, p_.n - column);
   }
-  std::int64_t terms_from(std::int64_t term) const {
-    return std::min(blocking_.terms, p_.k - term);
-  }
+  std::int64_t terms_from(std::int64_t term) const { return std::min(blocking_.k, p_.k - term); }
 
   /// Of a right operand that is not packed.
   Block block_of(const Task& task, std::int64_t term) const {
@@ -210,7 +133,7 @@ class Worker {
             columns_from(task.column), p_.right_k_stride, p_.right_n_stride};
   }
 
-  Runs memory_of(const Task& task, std::int64_t term) const {
+  StridedBytes memory_of(const Task& task, std::int64_t term) const {
     if (p_.packed != nullptr) {
       return p_.packed->memory_of(task.item.packed_matrix, term, terms_from(term), task.column,
                                   columns_from(task.column));
@@ -261,7 +184,8 @@ class Worker {
     const std::byte* starts[max_tile_rows];
     p_.find_rows(task.item, rows, scratch_.region(rows_region), starts);
     const TileMultiply packed =
-        pack_left(starts, rows.count, rows.terms, p_.left_type, right.least_exponent, dot_,
+        pack_left({.starts = starts, .count = rows.count, .k = rows.terms, .dtype = p_.left_type},
+                  {.least_exponent = right.least_exponent, .may_use_dot = dot_},
                   scratch_.region<std::uint32_t>(left_region));
     if (!stays_unpacked(p_)) return packed(tile);
     if (p_.right_type == DType::f32)
@@ -269,6 +193,19 @@ class Worker {
     if (!is_coded(p_)) return kernels_.multiply_unpacked(tile, block_of(task, rows.first_term));
     for (std::int64_t j = 0; j < tile.columns; j += band_columns)
       coded_kernels().multiply(tile, p_.packed->band(rows.first_term, task.column + j), j);
+  }
+
+  void finish(const TileResult& result) {
+    if (!epilogue_) return kernels_.finish(result);
+    TileResult rounded = result;
+    rounded.out = epilogue_->input();
+    rounded.out_stride = result.columns;
+    rounded.dtype = rounded_type_;
+    kernels_.finish(rounded);
+    const int size = size_of(result.dtype);
+    const std::int64_t first = (result.out - p_.out) / size;
+    epilogue_->run(std::array{first / p_.out_stride, first % p_.out_stride}, result.rows,
+                   result.columns, {result.out, p_.out_stride * size, size});
   }
 
   const Product& p_;
@@ -279,31 +216,35 @@ class Worker {
   std::int64_t stride_;
   std::int64_t sums_stride_;
   Scratch scratch_;
+  std::optional<EpilogueRunner> epilogue_;
+  DType rounded_type_ = DType::bf16;  ///< What the epilogue takes.
 };
 
 }  // namespace
 
-void multiply_tiled(Product&& p, bool dot) {
+void multiply_tiled(Product&& p, bool dot, const primitive::Epilogue* after) {
+  std::optional<Epilogue> epilogue;
+  if (after != nullptr) epilogue.emplace(*after, p.count * p.m * p.n);
   p.prepare_tiles(dot);
   // Reading the right operand costs about as much as multiplying it by eight rows.
   const double cycles = static_cast<double>(p.count) * (p.m + 8) *
                         ((p.n + 16.0) * (p.k + 16) / (dot ? 64 : 32) + p.row_cycles);
-  const Blocking blocking = choose_blocking(p, tile_kernels().tile_rows, threads_for(cycles));
+  const Blocking blocking = choose_blocking(p, threads_for(cycles));
   const std::int64_t row_blocks = ceil_div(p.m, blocking.rows);
   const std::int64_t column_blocks = ceil_div(p.n, blocking.columns);
   const std::int64_t blocks = row_blocks * column_blocks;
   const auto task_at = [&](std::int64_t index) {
     const std::int64_t block = index % blocks;
-    const std::int64_t row = has_few_terms(p) ? block / column_blocks : block % row_blocks;
-    const std::int64_t column = has_few_terms(p) ? block % column_blocks : block / row_blocks;
+    const std::int64_t row = has_short_k(p) ? block / column_blocks : block % row_blocks;
+    const std::int64_t column = has_short_k(p) ? block % column_blocks : block / row_blocks;
     return Task{p.item(index / blocks), row * blocking.rows, column * blocking.columns};
   };
   const std::int64_t tasks = p.count * blocks;
   parallel_for(tasks, cycles, [&](std::int64_t index, std::int64_t end) {
-    Worker worker(p, blocking, dot);
+    TaskRunner runner(p, blocking, dot, epilogue ? &*epilogue : nullptr);
     for (Task task = task_at(index); index < end; ++index) {
       const Task next = index + 1 < tasks ? task_at(index + 1) : task;
-      worker.run(std::exchange(task, next), next);
+      runner.run(std::exchange(task, next), next);
     }
   });
 }

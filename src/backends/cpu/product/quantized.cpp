@@ -5,6 +5,7 @@
 
 #include "backends/cpu/elementwise/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/target.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 

@@ -168,8 +168,8 @@ void pack_left_widened(const std::byte* const* rows, int count, std::int64_t k, 
 }
 
 template <bool as_pairs>
-int convert_runs(const Runs& shared, std::byte* to, std::int64_t stride) {
-  const Runs from = shared;
+int convert_runs(const StridedBytes& shared, std::byte* to, std::int64_t stride) {
+  const StridedBytes from = shared;
   const std::int64_t length = from.bytes / 2;
   LeastExponent least;
   for (std::int64_t run = 0; run < from.count; ++run, to += stride) {
@@ -381,8 +381,9 @@ const TileKernels& tile_kernels() {
   return kernels;
 }
 
-TileMultiply pack_left(const std::byte* const* rows, int count, std::int64_t terms, DType dtype,
-                       std::optional<int> right_exponent, bool dot, std::uint32_t* to) {
+TileMultiply pack_left(const LeftRows& left, const RightForm& right, std::uint32_t* to) {
+  const auto [rows, count, terms, dtype] = left;
+  const auto [right_exponent, dot] = right;
   const TileKernels& kernels = tile_kernels();
   if (dot && right_exponent &&
       dot_is_exact(kernels.pack_left_pairs(rows, count, terms, to), *right_exponent)) {

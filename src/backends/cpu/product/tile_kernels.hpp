@@ -38,7 +38,7 @@ struct Panels {
 constexpr std::int64_t panel_stride(std::int64_t steps) { return (steps + 1) * panel_columns; }
 
 /// Evenly spaced stretches of memory.
-struct Runs {
+struct StridedBytes {
   const std::byte* start = nullptr;
   std::int64_t count = 0;
   std::int64_t bytes = 0;
@@ -51,7 +51,7 @@ class Prefetcher {
  public:
   Prefetcher() = default;
   /// To be done after `parts` calls of `advance`.
-  Prefetcher(const Runs& runs, std::int64_t parts)
+  Prefetcher(const StridedBytes& runs, std::int64_t parts)
       : runs_(runs),
         lines_(std::min<std::int64_t>(runs.count * (runs.bytes / 64 + 1) / parts + 1, 64)) {}
 
@@ -67,7 +67,7 @@ class Prefetcher {
   }
 
  private:
-  Runs runs_;
+  StridedBytes runs_;
   std::int64_t lines_ = 0;
   std::int64_t done_ = 0;
 };
@@ -127,8 +127,8 @@ struct TileKernels {
   void (*pack_left_floats)(const std::byte* const* rows, int count, std::int64_t k,
                            std::uint32_t* to);
   /// Each run of bf16 goes `stride` bytes after the one before: as pairs, or as f32.
-  int (*swap_pairs)(const Runs& from, std::byte* to, std::int64_t stride);
-  int (*widen)(const Runs& from, std::byte* to, std::int64_t stride);
+  int (*swap_pairs)(const StridedBytes& from, std::byte* to, std::int64_t stride);
+  int (*widen)(const StridedBytes& from, std::byte* to, std::int64_t stride);
   void (*multiply_floats)(const TileProduct&);
   /// f32 on the left, with -0 after an odd k; pairs on the right.
   void (*multiply_pairs)(const TileProduct&);
@@ -149,10 +149,22 @@ const TileKernels& tile_kernels();
 
 using TileMultiply = void (*)(const TileProduct&);
 
-/// Packs `count` rows of `terms` elements as a tile's left operand, and returns the kernel for the
-/// form that it chose. The right operand has pairs if its least exponent is given.
-TileMultiply pack_left(const std::byte* const* rows, int count, std::int64_t terms, DType dtype,
-                       std::optional<int> right_exponent, bool dot, std::uint32_t* to);
+/// `count` rows of `k` contiguous elements.
+struct LeftRows {
+  const std::byte* const* starts;
+  int count;
+  std::int64_t k;
+  DType dtype;
+};
+
+/// What a left operand will be multiplied by.
+struct RightForm {
+  std::optional<int> least_exponent;  ///< Given if the panels hold pairs, and not f32.
+  bool may_use_dot;
+};
+
+/// Packs a tile's left operand, and returns the kernel for the form that it chose.
+TileMultiply pack_left(const LeftRows& left, const RightForm& right, std::uint32_t* to);
 
 /// The bytes that `pack_left` needs.
 std::int64_t left_bytes(std::int64_t terms);

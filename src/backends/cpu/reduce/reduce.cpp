@@ -8,6 +8,7 @@
 #include "backends/cpu/movement/copy.hpp"
 #include "backends/cpu/reduce/fold_kernels.hpp"
 #include "backends/cpu/runtime/loop.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/shapes.hpp"
 

@@ -4,13 +4,11 @@
 #include <array>
 #include <atomic>
 #include <exception>
-#include <memory>
 
 #include "anybf16/interrupt.hpp"
 #include "backends/cpu/runtime/workers.hpp"
 #include "base/float_environment.hpp"
 #include "core/context.hpp"
-#include "core/shapes.hpp"
 
 namespace anybf16::cpu {
 namespace {
@@ -88,25 +86,6 @@ void run_in_parallel(std::int64_t count, double cycles, const RangeBody& body) {
   (borrowed != nullptr ? borrowed : run_with_helpers)(
       threads - 1, [&pieces](int thread) { pieces.work(thread); });
   pieces.rethrow();
-}
-
-Scratch::Scratch(std::initializer_list<std::int64_t> sizes) {
-  constexpr std::int64_t kept_bytes = 4 << 20;
-  constexpr std::int64_t cache_line = 64;
-  std::int64_t total = 0;
-  for (const std::int64_t size : sizes) total += round_up(size, cache_line);
-
-  // It is no tensor's, so it is outside the memory limit.
-  struct alignas(cache_line) Kept {
-    std::byte bytes[kept_bytes];
-  };
-  thread_local const auto kept = std::make_unique_for_overwrite<Kept>();
-  std::byte* next = total <= kept_bytes ? kept->bytes : oversized_.emplace(total).host();
-  std::byte** region = regions_;
-  for (const std::int64_t size : sizes) {
-    *region++ = next;
-    next += round_up(size, cache_line);
-  }
 }
 
 }  // namespace anybf16::cpu

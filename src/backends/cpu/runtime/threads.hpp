@@ -1,13 +1,9 @@
-// Parallel loops, and the scratch memory of their bodies.
+// Parallel loops.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
-#include <optional>
-
-#include "core/host_memory.hpp"
 
 namespace anybf16::cpu {
 
@@ -27,22 +23,5 @@ void parallel_for(std::int64_t count, double total_cycles, const Body& body) {
   if (count <= 1 || total_cycles < least_parallel_cycles) return body(std::int64_t{0}, count);
   run_in_parallel(count, total_cycles, std::cref(body));
 }
-
-/// Uninitialised regions, each aligned to a cache line. They reuse this thread's own block, which
-/// stays in its cache, so a thread has only one Scratch at a time.
-class Scratch {
- public:
-  /// One region for each size in bytes.
-  Scratch(std::initializer_list<std::int64_t> sizes);
-
-  template <class T = std::byte>
-  T* region(int index) const {
-    return reinterpret_cast<T*>(regions_[index]);
-  }
-
- private:
-  std::byte* regions_[6];
-  std::optional<HostBuffer> oversized_;
-};
 
 }  // namespace anybf16::cpu

@@ -9,7 +9,8 @@
 #include "backends/cpu/elementwise/element_kernels.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/product/tile_kernels.hpp"
-#include "backends/cpu/reduce/normalize.hpp"
+#include "backends/cpu/reduce/softmax.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
@@ -105,10 +106,19 @@ class Head {
                                     panels);
         packed_keys_ = first + chunk;
       }
-      if (multiply == nullptr || least < exponent)
-        multiply = pack_left(queries, rows, size_, DType::bf16, exponent = least, dot_, left);
-      multiply({left, panels, rows, round_up(std::min(chunk, seen - first), column_multiple), size_,
-                scores(0) + first, score_stride_, true});
+      if (multiply == nullptr || least < exponent) {
+        exponent = least;
+        multiply = pack_left({.starts = queries, .count = rows, .k = size_, .dtype = DType::bf16},
+                             {.least_exponent = least, .may_use_dot = dot_}, left);
+      }
+      multiply({.left = left,
+                .right = panels,
+                .rows = rows,
+                .columns = round_up(std::min(chunk, seen - first), column_multiple),
+                .k = size_,
+                .sums = scores(0) + first,
+                .sums_stride = score_stride_,
+                .fresh = true});
     }
   }
 
@@ -150,12 +160,27 @@ class Head {
       const std::byte* weights[max_tile_rows];
       for (int r = 0; r < rows; ++r) weights[r] = reinterpret_cast<std::byte*>(scores(r) + first);
       const std::int64_t terms = std::min(chunk, seen - first);
-      pack_left(weights, rows, terms, DType::f32, 0, false, left)(
-          {left, panels, rows, value_columns_, terms, sums, value_columns_, first == 0});
+      const TileMultiply multiply =
+          pack_left({.starts = weights, .count = rows, .k = terms, .dtype = DType::f32},
+                    {.least_exponent = 0, .may_use_dot = false}, left);
+      multiply({.left = left,
+                .right = panels,
+                .rows = rows,
+                .columns = value_columns_,
+                .k = terms,
+                .sums = sums,
+                .sums_stride = value_columns_,
+                .fresh = first == 0});
     }
     for (int r = 0; r < rows; ++r) {
-      kernels_.finish({sums + r * value_columns_, 0, nullptr, by_query(work_.out, row + r), 0,
-                       DType::bf16, 1, columns});
+      kernels_.finish({.sums = sums + r * value_columns_,
+                       .sums_stride = 0,
+                       .bias = nullptr,
+                       .out = by_query(work_.out, row + r),
+                       .out_stride = 0,
+                       .dtype = DType::bf16,
+                       .rows = 1,
+                       .columns = columns});
     }
   }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/target.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/shapes.hpp"

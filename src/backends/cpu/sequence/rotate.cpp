@@ -61,37 +61,63 @@ HWY_INLINE void rotate_neighbours(const Head<Stored> head, std::int64_t pairs) {
   });
 }
 
-/// A tile's elements are the starts of heads in the result, the input, the cosines and the sines.
-template <class Stored>
-void rotate_tile(const Rotate& work, const Loop::Tile& tile) {
-  const std::int64_t pairs = work.cosines.shape(-1);
-  const std::int64_t unchanged = work.in.shape(-1) - 2 * pairs;
-  for (std::int64_t row = 0; row < tile.rows; ++row) {
-    for (std::int64_t column = 0; column < tile.columns; ++column) {
-      const auto start = [&](int operand) -> void* {
-        const Plane& plane = tile.planes[operand];
-        return plane.data + row * plane.row_stride + column * plane.column_stride;
-      };
-      const Head<Stored> head{static_cast<Stored*>(start(1)), static_cast<float*>(start(2)),
-                              static_cast<float*>(start(3)), static_cast<Stored*>(start(0))};
-      work.interleaved ? rotate_neighbours(head, pairs) : rotate_halves(head, pairs);
-      if (unchanged > 0)
-        std::memcpy(head.out + 2 * pairs, head.in + 2 * pairs, unchanged * sizeof(Stored));
-    }
-  }
-}
-
-}  // namespace
-
-void rotate(const Rotate& work) {
+/// Calls `rotate_head(in, cosines, sines, out)` with the start of each head in those tensors.
+template <class Work, class RotateHead>
+void for_each_head(const Work& work, const RotateHead& rotate_head) {
   const Tensor starts[] = {work.out.at(-1, 0), work.in.at(-1, 0), work.cosines.at(-1, 0),
                            work.sines.at(-1, 0)};
   constexpr std::int64_t heads_per_tile = 64;
   const Loop loop(std::array{starts, starts + 1, starts + 2, starts + 3}, Loop::Order::memory,
                   heads_per_tile);
-  const auto kernel = work.in.dtype() == DType::bf16 ? rotate_tile<Bf16Bits> : rotate_tile<float>;
+  const auto rotate_tile = [&](const Loop::Tile& tile) HWY_ATTR {
+    for (std::int64_t row = 0; row < tile.rows; ++row) {
+      for (std::int64_t column = 0; column < tile.columns; ++column) {
+        const auto start = [&](int operand) -> void* {
+          const Plane& plane = tile.planes[operand];
+          return plane.data + row * plane.row_stride + column * plane.column_stride;
+        };
+        rotate_head(start(1), start(2), start(3), start(0));
+      }
+    }
+  };
   parallel_for(loop.tile_count(), work.out.size() / 2.0, [&](std::int64_t i, std::int64_t end) {
-    for (; i < end; ++i) kernel(work, loop.tile(i));
+    for (; i < end; ++i) rotate_tile(loop.tile(i));
+  });
+}
+
+template <class Stored>
+void rotate_as(const Rotate& work) {
+  const std::int64_t pairs = work.cosines.shape(-1);
+  const std::int64_t unchanged = work.in.shape(-1) - 2 * pairs;
+  for_each_head(work, [&](void* in, void* cosines, void* sines, void* out) HWY_ATTR {
+    const Head<Stored> head{static_cast<Stored*>(in), static_cast<float*>(cosines),
+                            static_cast<float*>(sines), static_cast<Stored*>(out)};
+    work.interleaved ? rotate_neighbours(head, pairs) : rotate_halves(head, pairs);
+    if (unchanged > 0)
+      std::memcpy(head.out + 2 * pairs, head.in + 2 * pairs, unchanged * sizeof(Stored));
+  });
+}
+
+}  // namespace
+
+void rotate(const Rotate& work) {
+  work.in.dtype() == DType::bf16 ? rotate_as<Bf16Bits>(work) : rotate_as<float>(work);
+}
+
+void spelled_rotate(const primitive::SpelledRotate& work) {
+  const std::int64_t half = work.in.shape(-1) / 2;
+  for_each_head(work, [half](void* in, void* cosines, void* sines, void* out) HWY_ATTR {
+    const auto times = [in](std::int64_t i, void* angles, std::int64_t j, std::int64_t n) HWY_ATTR {
+      const auto x = load_wide(df, static_cast<Bf16Bits*>(in) + i, n);
+      return lanes::multiply_bf16(x, load_wide(df, static_cast<Bf16Bits*>(angles) + j, n)).raw;
+    };
+    store_rounded(static_cast<Bf16Bits*>(out), half, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+      return hn::Sub(times(i, cosines, i, n), times(half + i, sines, i, n));
+    });
+    store_rounded(
+        static_cast<Bf16Bits*>(out) + half, half, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+          return hn::Add(times(half + i, cosines, half + i, n), times(i, sines, half + i, n));
+        });
   });
 }
 
@@ -102,8 +128,10 @@ HWY_AFTER_NAMESPACE();
 namespace anybf16::cpu {
 
 void add_rotate_kernels(Backend& backend) {
-  backend.add<primitive::Rotate>(
-      {"rotate.heads", "each element is read and written once", ANYBF16_FOR_ACTIVE_TARGET(rotate)});
+  constexpr std::string_view reason = "each element is read and written once";
+  backend.add<primitive::Rotate>({"rotate.heads", reason, ANYBF16_FOR_ACTIVE_TARGET(rotate)});
+  backend.add<primitive::SpelledRotate>(
+      {"rotate.spelled", reason, ANYBF16_FOR_ACTIVE_TARGET(spelled_rotate)});
 }
 
 }  // namespace anybf16::cpu

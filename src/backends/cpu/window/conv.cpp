@@ -10,6 +10,7 @@
 #include "backends/cpu/movement/copy.hpp"
 #include "backends/cpu/product/product.hpp"
 #include "backends/cpu/reduce/fold_kernels.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "backends/cpu/window/padded_input.hpp"
 #include "backends/cpu/window/sliding_window.hpp"
@@ -20,9 +21,17 @@ namespace {
 
 using primitive::Conv;
 
+bool is_depthwise(const Conv& work) {
+  const Tensor& filter = work.filter;
+  return !is_packed(filter) && filter.shape(0) == work.in.shape(-1) && filter.shape(2) == 1 &&
+         filter.stride(0) == 1 && filter.shape(1) <= contraction_block &&
+         filter.dtype() == work.in.dtype() && filter.dtype() != DType::f16;
+}
+
 /// One product for each group.
 class ConvProduct final : public Product {
  public:
+  static bool has_better_kernel(const Conv& work) { return is_depthwise(work); }
   static const Tensor& left(const Conv& work) { return work.in; }
   static const Tensor& right(const Conv& work) { return work.filter; }
   static std::int64_t rows(const Conv& work) { return work.out.size() / work.out.shape(-1); }
@@ -43,9 +52,10 @@ class ConvProduct final : public Product {
 
   Item item(std::int64_t group) const override {
     const Tensor& filter = work_.filter;
-    const std::int64_t filter_offset = group * filter.stride(0) * size_of(right_type);
     return {work_.in.data() + group * tap_bytes_,
-            packed != nullptr ? nullptr : filter.data() + filter_offset, group,
+            packed != nullptr ? nullptr
+                              : filter.data() + group * filter.stride(0) * size_of(right_type),
+            group,
             work_.bias ? work_.bias.data() + group * n * size_of(work_.bias.dtype()) : nullptr,
             work_.out.data() + group * n * size_of(out_type)};
   }
@@ -99,13 +109,6 @@ class ConvProduct final : public Product {
   std::int64_t tap_bytes_;
   std::vector<int> adjacent_;  // How many taps, from each one on, follow each other in memory.
 };
-
-bool is_depthwise(const Conv& work) {
-  const Tensor& filter = work.filter;
-  return filter.shape(0) == work.in.shape(-1) && filter.shape(2) == 1 && filter.stride(0) == 1 &&
-         filter.shape(1) <= contraction_block && PackedWeights::of(filter) == nullptr &&
-         filter.dtype() == work.in.dtype() && filter.dtype() != DType::f16;
-}
 
 /// Along the last spatial axis, the windows of neighbouring pixels differ by a fixed distance. So a
 /// run of pixels that have the same taps in the padding shares each vector of weights.

@@ -92,9 +92,9 @@ void PaddedInput::fill(const Conv& work) {
       std::memset(to, 0, before * pixel_bytes);
       std::memset(to + filled * pixel_bytes, 0, (pixels - filled) * pixel_bytes);
       if (from == nullptr) continue;
-      const Runs runs = values_.shape(-1) == work.in.shape(-1)
-                            ? Runs{from, 1, inside * in_bytes, 0}
-                            : Runs{from, inside, in_bytes, in_bytes};
+      const StridedBytes runs = values_.shape(-1) == work.in.shape(-1)
+                                    ? StridedBytes{from, 1, inside * in_bytes, 0}
+                                    : StridedBytes{from, inside, in_bytes, in_bytes};
       least[line] = convert(runs, to + before * pixel_bytes, pixel_bytes);
     }
   });

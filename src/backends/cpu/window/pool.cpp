@@ -8,6 +8,7 @@
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/movement/copy.hpp"
 #include "backends/cpu/reduce/fold_kernels.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "backends/cpu/window/sliding_window.hpp"
 #include "core/element.hpp"

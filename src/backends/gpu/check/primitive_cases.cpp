@@ -78,9 +78,8 @@ Tensor product(const Backend& backend, const Tensor& a, const Tensor& b) {
 
 Tensor packed_product(const Backend& backend) {
   Tensor packed;
-  backend.launch(PackWeights{sample(DType::bf16, {1, 270, 20}, 1), false, packed});
-  return product(backend, sample(DType::bf16, {9, 270}),
-                 packed.as_strided({270, 20}, packed.strides().from(1)));
+  backend.launch(PackWeights{sample(DType::bf16, {270, 20}, 1), false, packed});
+  return product(backend, sample(DType::bf16, {9, 270}), packed);
 }
 
 /// Its terms are small integers, so every order of adding them gives the same bits.

@@ -76,26 +76,25 @@ void prelu(Builder& n) {
 }
 
 /// Before opset 13, these operators take the axis and all later ones together.
-template <class Along>
-void along_axis(Builder& n, Along along) {
-  n.compute([along, axis = n.integer("axis"), flat = n.version() < 13](const Call& in) {
-    if (!flat) return along(in[0], axis);
-    return ops::reshape(along(ops::flatten(in[0], in[0].resolve(axis)), 1), in[0].shape());
-  });
-}
+bool flattens(const Builder& n) { return n.version() < 13; }
 
 template <ops::SoftmaxForm form>
 void softmax(Builder& n) {
-  along_axis(n, [](const Tensor& x, std::int64_t axis) { return ops::softmax(x, axis, form); });
+  n.compute(graph::Softmax{n.integer("axis"), form, flattens(n)});
+}
+
+Tensor one_at_maximum(const Tensor& x, std::int64_t axis) {
+  if (x.size() == 0) return x;
+  const Tensor best = ops::arg_best(x, {axis}, true, true);
+  return ops::scatter_elements(ops::full(x.shape(), 0, x.dtype()), best,
+                               ops::full(best.shape(), 1, x.dtype()), axis);
 }
 
 void hardmax(Builder& n) {
-  along_axis(n, [](const Tensor& x, std::int64_t axis) {
-    if (x.size() == 0) return x;
-    const Tensor best = ops::arg_best(x, {axis}, true, true);
-    return ops::scatter_elements(ops::full(x.shape(), 0, x.dtype()), best,
-                                 ops::full(best.shape(), 1, x.dtype()), axis);
-  });
+  n.compute(same_shape([axis = n.integer("axis"), flat = flattens(n)](const Call& in) {
+    if (!flat) return one_at_maximum(in[0], axis);
+    return ops::reshape(one_at_maximum(ops::flatten(in[0], in[0].resolve(axis)), 1), in[0].shape());
+  }));
 }
 
 /// Which elements training keeps. The numbers are NumPy's, as in ONNX's reference, and follow from
@@ -113,20 +112,20 @@ Tensor dropout_mask(const Dims& shape, double ratio, std::uint32_t seed) {
 void dropout(Builder& n) {
   const DType mask_type = n.version() < 10 ? n.dtype() : DType::boolean;
   const auto seed = static_cast<std::uint32_t>(n.wide_integer("seed", 0));
-  n.compute({n.dtype(), mask_type}, [=](const Call& in) {
-    if (!in[2] || ops::to_double(in[2]) == 0) {
-      in.set_output(1, ops::full(in[0].shape(), 1, mask_type));
-      return in[0];
-    }
-    const double ratio = in[1] ? ops::to_double(in[1]) : 0.5;
-    require(ratio >= 0 && ratio < 1, "ratio {} is not in [0, 1)", ratio);
-    const Tensor mask = dropout_mask(in[0].shape(), ratio, seed);
-    in.set_output(1, mask);
-    const auto formula = [&](Expr x, Expr kept) {
-      return select(kept, cast(widen(x) / (1 - ratio), x.dtype()), x.constant(0));
-    };
-    return ops::map(formula, in[0], mask);
-  });
+  n.compute({n.dtype(), mask_type}, same_shape([=](const Call& in) {
+              if (!in[2] || ops::to_double(in[2]) == 0) {
+                in.set_output(1, ops::full(in[0].shape(), 1, mask_type));
+                return in[0];
+              }
+              const double ratio = in[1] ? ops::to_double(in[1]) : 0.5;
+              require(ratio >= 0 && ratio < 1, "ratio {} is not in [0, 1)", ratio);
+              const Tensor mask = dropout_mask(in[0].shape(), ratio, seed);
+              in.set_output(1, mask);
+              const auto formula = [&](Expr x, Expr kept) {
+                return select(kept, cast(widen(x) / (1 - ratio), x.dtype()), x.constant(0));
+              };
+              return ops::map(formula, in[0], mask);
+            }));
 }
 
 }  // namespace

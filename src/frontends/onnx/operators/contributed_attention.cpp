@@ -38,8 +38,8 @@ Tensor penalised(const Tensor& mask, const Tensor& allowed, double penalty) {
 }
 
 void rotary_embedding(Builder& n) {
-  n.compute([heads = n.integer("num_heads"), size = n.integer("rotary_embedding_dim"),
-             interleaved = n.flag("interleaved")](const Call& in) {
+  n.compute(same_shape([heads = n.integer("num_heads"), size = n.integer("rotary_embedding_dim"),
+                        interleaved = n.flag("interleaved")](const Call& in) {
     const std::int64_t pairs = size > 0 ? size / 2 : in[2].shape(-1);
     const Tensor x =
         ops::split_heads(in[0], heads > 0 || pairs == 0 ? heads : in[0].shape(-1) / (2 * pairs));
@@ -47,7 +47,7 @@ void rotary_embedding(Builder& n) {
     return ops::join_heads(ops::rotate(x, in[2].slice(-1, 0, pairs), in[3].slice(-1, 0, pairs),
                                        positions, interleaved),
                            in[0]);
-  });
+  }));
 }
 
 Heads multi_head_operands(const Call& in, std::int64_t heads) {
@@ -96,8 +96,8 @@ void multi_head_attention(Builder& n) {
     auto [queries, keys, values] = multi_head_operands(in, heads);
     ops::AttentionOptions options = fixed;
     if (in[6] && in[7]) {
-      keys = ops::after_past(in[6], keys);
-      values = ops::after_past(in[7], values);
+      keys = ops::after_past(in[6], keys, in.caches());
+      values = ops::after_past(in[7], values, in.caches());
     }
     options.mask = in[5];
     if (const Tensor& padding = in[4]) {
@@ -119,10 +119,11 @@ void multi_head_attention(Builder& n) {
 
 /// `past` with `x` written at each item's own start, in a cache of at least `length` positions.
 Tensor updated_cache(Tensor past, const Tensor& x, const std::vector<std::int64_t>& starts,
-                     std::int64_t length) {
+                     std::int64_t length, std::span<ops::KvCache> caches) {
   if (!past) past = x.slice(2, 0, 0);
   const std::int64_t held = past.shape(2);
-  if (std::ranges::count(starts, held) == std::ssize(starts)) return ops::after_past(past, x);
+  if (std::ranges::count(starts, held) == std::ssize(starts))
+    return ops::after_past(past, x, caches);
   require(past.dtype() == x.dtype() && past.slice(2, 0, 0).shape() == x.slice(2, 0, 0).shape(),
           "the cache {} does not suit {}", past, x);
   Tensor cache = ops::writable(
@@ -157,8 +158,8 @@ void group_query_attention(Builder& n) {
   require(std::ranges::min(heads) > 0, "the numbers of heads must be positive");
   require(n.has_input(1) == n.has_input(2), "the keys and the values must be given together");
   require(!rotary || (n.has_input(7) && n.has_input(8)), "do_rotary needs cos_cache and sin_cache");
-  n.compute([=, fixed = options_of(n), interleaved = n.flag("rotary_interleaved"),
-             window = n.integer("local_window_size")](const Call& in) {
+  n.compute(same_rank([=, fixed = options_of(n), interleaved = n.flag("rotary_interleaved"),
+                       window = n.integer("local_window_size")](const Call& in) {
     require(in[0].rank() == 3, "expected [batch, sequence, hidden], got {}", in[0]);
     Heads x;
     for (std::int64_t i = 0, first = 0; i < 3; first += heads[i++]) {
@@ -185,7 +186,8 @@ void group_query_attention(Builder& n) {
                             : in[9];
       for (int i = 0; i < 2; ++i) x[i] = ops::rotate(x[i], in[7], in[8], positions, interleaved);
     }
-    for (int i = 1; i < 3; ++i) x[i] = updated_cache(in.take(2 + i), x[i], starts, total);
+    for (int i = 1; i < 3; ++i)
+      x[i] = updated_cache(in.take(2 + i), x[i], starts, total, in.caches());
 
     ops::AttentionOptions options = fixed;
     options.mask = in[10];
@@ -207,7 +209,7 @@ void group_query_attention(Builder& n) {
     in.set_output(1, std::move(x[1]));
     in.set_output(2, std::move(x[2]));
     return ops::flatten_heads(attended);
-  });
+  }));
 }
 
 }  // namespace

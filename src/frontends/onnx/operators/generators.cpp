@@ -21,8 +21,7 @@ void constant(Builder& n) {
 void constant_of_shape(Builder& n) {
   const Tensor value =
       ops::reshape(n.find<Tensor>("value").value_or(ops::scalar(0, DType::f32)), {});
-  n.compute(value.dtype(),
-            [value](const Call& in) { return value.broadcast_to(ops::to_dims(in[0])); });
+  n.set_output(n.call({n.constant(value), n.input(0)}, value.dtype(), graph::Expand{}));
 }
 
 std::int64_t range_length(const Tensor& start, const Tensor& limit, const Tensor& delta) {

@@ -10,17 +10,9 @@
 namespace anybf16::onnx_import {
 namespace {
 
-void gather(Builder& n) {
-  const std::int64_t axis = n.integer("axis");
-  const auto function = [axis](const Call& in) { return ops::gather(in[0], in[1], axis); };
-  n.move_elements(function, {"", {}, axis == 0});
-}
+void gather(Builder& n) { n.compute(graph::Gather{n.integer("axis")}); }
 
-void gather_elements(Builder& n) {
-  n.move_elements([axis = n.integer("axis")](const Call& in) {
-    return ops::gather_elements(in[0], in[1], axis);
-  });
-}
+void gather_elements(Builder& n) { n.compute(graph::GatherElements{n.integer("axis")}); }
 
 void gather_nd(Builder& n) {
   n.compute([batch_axes = n.find<std::int64_t>("batch_dims").value_or(0)](const Call& in) {
@@ -35,20 +27,20 @@ std::optional<Op> reduction(const Builder& n) {
 }
 
 void scatter_elements(Builder& n) {
-  n.compute([axis = n.integer("axis"), combine = reduction(n)](const Call& in) {
+  n.compute(same_shape([axis = n.integer("axis"), combine = reduction(n)](const Call& in) {
     return ops::scatter_elements(in.take(0), in[1], in[2], axis, combine);
-  });
+  }));
 }
 
 void scatter_nd(Builder& n) {
-  n.compute([combine = reduction(n)](const Call& in) {
+  n.compute(same_shape([combine = reduction(n)](const Call& in) {
     return ops::scatter_nd(in.take(0), in[1], in[2], combine);
-  });
+  }));
 }
 
 void tensor_scatter(Builder& n) {
   const bool circular = n.choice("mode", {"linear", "circular"}) == 1;
-  n.compute([circular, axis = n.integer("axis")](const Call& in) {
+  n.compute(same_shape([circular, axis = n.integer("axis")](const Call& in) {
     const Tensor& update = in[1];
     const int a = update.resolve(axis);
     const std::int64_t capacity = in[0].shape(axis);
@@ -63,7 +55,7 @@ void tensor_scatter(Builder& n) {
         ops::map(position, ops::reshape(starts, Dims{starts.size()} + ones),
                  ops::reshape(ops::arange(update.shape(a)), Dims{update.shape(a)} + ones.from(a)));
     return ops::scatter_elements(in.take(0), indices.broadcast_to(update.shape()), update, a);
-  });
+  }));
 }
 
 /// The row-major positions of the elements that are not zero.

@@ -14,32 +14,34 @@
 namespace anybf16::onnx_import {
 namespace {
 
+/// The values, and with statistics the mean and the inverse deviation.
+Values add_norm(Builder& n, Values inputs, const ops::NormOptions& options) {
+  std::vector types{options.dtype};
+  if (options.statistics) types.resize(3, accumulator_type(n.type_of(inputs[0])));
+  return n.call(std::move(inputs), types, graph::Norm{options});
+}
+
 void layer_norm(Builder& n) {
-  const DType stash = n.element_type("stash_type").value_or(DType::f32);
-  const ops::NormOptions options{n.integer("axis"), n.real("epsilon"), true, n.dtype(),
-                                 n.wants_output(1) || n.wants_output(2)};
-  n.compute({n.dtype(), stash, stash}, [options, stash](const Call& in) {
-    const ops::Normalized result = ops::normalize(in[0], in[1], in[2], options);
-    if (options.statistics) {
-      in.set_output(1, ops::convert(result.mean, stash));
-      in.set_output(2, ops::convert(result.inverse_deviation, stash));
-    }
-    return result.values;
-  });
+  Values outputs = add_norm(n, n.inputs(),
+                            {.axis = n.integer("axis"),
+                             .epsilon = n.real("epsilon"),
+                             .centre = true,
+                             .dtype = n.dtype(),
+                             .statistics = n.wants_output(1) || n.wants_output(2)});
+  for (ValueId& statistic : std::span(outputs).subspan(1))
+    statistic = n.cast(statistic, n.element_type("stash_type").value_or(DType::f32));
+  n.set_outputs(outputs);
 }
 
 /// Of `x`, by the scale in input `scale`. The second output is the inverse of the root.
 Values rms_norm_of(Builder& n, ValueId x, std::size_t scale, DType dtype, bool statistics) {
-  const ops::NormOptions options{n.find<std::int64_t>("axis").value_or(-1), n.real("epsilon"),
-                                 false, dtype, statistics};
-  std::vector types{dtype};
-  if (statistics) types.push_back(accumulator_type(dtype));
-  return n.call({x, n.input(scale)}, types, [options](const Call& in) {
-    const ops::Normalized result = ops::normalize(in[0], in[1], {}, options);
-    if (options.statistics)
-      in.set_output(1, ops::convert(result.inverse_deviation, accumulator_type(options.dtype)));
-    return result.values;
-  });
+  const Values outputs = add_norm(n, {x, n.input(scale)},
+                                  {.axis = n.find<std::int64_t>("axis").value_or(-1),
+                                   .epsilon = n.real("epsilon"),
+                                   .centre = false,
+                                   .dtype = dtype,
+                                   .statistics = statistics});
+  return statistics ? Values{outputs[0], n.cast(outputs[2], accumulator_type(dtype))} : outputs;
 }
 
 void rms_norm(Builder& n) {
@@ -56,19 +58,10 @@ void skip_rms_norm(Builder& n) {
   n.set_outputs({normalized[0], no_value, normalized.back(), n.cast(sum, n.dtype())});
 }
 
-/// One value for each channel of `x`, shaped to broadcast to it.
-Tensor per_channel(const Tensor& x, const Tensor& values) {
-  const std::int64_t channels = x.rank() == 1 ? 1 : x.shape(1);
-  require(values.shape() == Dims{channels}, "{} does not have one value for each channel of {}",
-          values, x);
-  return ops::reshape(values, values.shape() + Dims::filled(x.rank() - 2, 1));
-}
-
 /// x * scale + bias along the channels, as a node that can fuse with the activation after it.
 ValueId affine(Builder& n, ValueId x, ValueId scale, ValueId bias) {
   const auto aligned = [&](ValueId values) {
-    return n.call({x, values}, n.type_of(values),
-                  [](const Call& in) { return per_channel(in[0], in[1]); });
+    return n.call({x, values}, n.type_of(values), graph::PerChannel{});
   };
   const auto formula = [&](Expr v, Expr s, Expr b) {
     const DType wide = accumulator_type(v.dtype());
@@ -122,15 +115,16 @@ void batch_norm(Builder& n) {
 /// Normalises each group of channels of each image. Zero groups stand for one for each channel.
 void norm_by_groups(Builder& n, std::int64_t given_groups, bool affine_by_group) {
   const ops::NormOptions options{1, n.real("epsilon"), true, accumulator_type(n.dtype())};
-  const ValueId normalized = n.call({n.input(0)}, options.dtype, [=](const Call& in) {
-    const std::int64_t groups = given_groups > 0 ? given_groups : in[0].shape(1);
-    if (in[0].size() == 0) return ops::widen(in[0]);
-    require(in[0].shape(1) % groups == 0, "the channels of {} do not form {} groups", in[0],
-            groups);
-    const std::int64_t rows = in[0].shape(0) * groups;
-    const Tensor grouped = ops::reshape(in[0], {rows, in[0].size() / rows});
-    return ops::reshape(ops::normalize(grouped, {}, {}, options).values, in[0].shape());
-  });
+  const ValueId normalized =
+      n.call({n.input(0)}, options.dtype, same_shape([=](const Call& in) {
+               const std::int64_t groups = given_groups > 0 ? given_groups : in[0].shape(1);
+               if (in[0].size() == 0) return ops::widen(in[0]);
+               require(in[0].shape(1) % groups == 0, "the channels of {} do not form {} groups",
+                       in[0], groups);
+               const std::int64_t rows = in[0].shape(0) * groups;
+               const Tensor grouped = ops::reshape(in[0], {rows, in[0].size() / rows});
+               return ops::reshape(ops::normalize(grouped, {}, {}, options).values, in[0].shape());
+             }));
   const auto parameter = [&](std::size_t i) {
     if (!affine_by_group) return n.input(i);
     return n.call({n.input(0), n.input(i)}, n.dtype(i), [](const Call& in) {
@@ -149,30 +143,30 @@ void group_norm(Builder& n) {
 }
 
 void mean_variance_norm(Builder& n) {
-  n.compute([axes = n.get<Dims>("axes")](const Call& in) {
+  n.compute(same_shape([axes = n.get<Dims>("axes")](const Call& in) {
     const auto [mean, variance] = moments(in[0], axes);
     const auto formula = [](Expr x, Expr m, Expr v) {
       return cast((widen(x) - m) / (sqrt(v) + 1e-9), x.dtype());
     };
     return ops::map(formula, in[0], mean, variance);
-  });
+  }));
 }
 
 void lp_norm(Builder& n) {
   const std::int64_t p = n.integer("p");
   require(p == 1 || p == 2, "p must be 1 or 2, not {}", p);
-  n.compute([p, axis = n.integer("axis")](const Call& in) {
+  n.compute(same_shape([p, axis = n.integer("axis")](const Call& in) {
     const auto term = [&](Expr x) { return p == 1 ? abs(widen(x)) : widen(x) * widen(x); };
     const auto divided = [&](Expr x, Expr sum) {
       return cast(select(sum == 0.0, sum, widen(x) / (p == 1 ? sum : sqrt(sum))), x.dtype());
     };
     return ops::map(divided, in[0], ops::reduce(Op::add, ops::map(term, in[0]), {axis}, true));
-  });
+  }));
 }
 
 void local_response_norm(Builder& n) {
-  n.compute([size = n.integer("size"), alpha = n.real("alpha"), beta = n.real("beta"),
-             bias = n.real("bias")](const Call& in) {
+  n.compute(same_shape([size = n.integer("size"), alpha = n.real("alpha"), beta = n.real("beta"),
+                        bias = n.real("bias")](const Call& in) {
     const Tensor squares = ops::map([](Expr x) { return widen(x) * widen(x); }, in[0]);
     const Dims rows{in[0].shape(0), in[0].shape(1), element_count(in[0].shape().from(2))};
     // A window that slides along the channels, with the pixels in the place of the channels.
@@ -183,7 +177,7 @@ void local_response_norm(Builder& n) {
                   x.dtype());
     };
     return ops::map(formula, in[0], ops::reshape(sums.move_axis(2, 1), in[0].shape()));
-  });
+  }));
 }
 
 }  // namespace

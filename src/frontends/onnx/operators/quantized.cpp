@@ -27,23 +27,11 @@ std::int64_t block_size_of(const Builder& n) {
   return size;
 }
 
-/// The layouts are nodes of their own, which constant folding runs once.
 void matmul_n_bits(Builder& n) {
   const ops::Quantization how{n.integer("K"), n.integer("N"), bits_of(n), block_size_of(n)};
   require(element_count({how.k, how.n}) > 0, "K and N must be positive");
-  const auto arranged = [&](std::size_t i) {
-    if (!n.has_input(i)) return no_value;
-    return n.call({n.input(i)}, n.dtype(i),
-                  [how, i](const Call& in) {
-                    return i == 1 ? ops::arrange_quantized_weights(in[0], how)
-                                  : ops::arrange_block_values(in[0], how);
-                  },
-                  {.arranges_weights = true});
-  };
-  n.set_output(n.call({n.input(0), arranged(1), arranged(2), arranged(3), n.input(5)}, n.dtype(),
-                      [how](const Call& in) {
-                        return ops::quantized_matmul(in[0], in[1], in[2], in[3], in[4], how);
-                      }));
+  n.set_output(n.call({n.input(0), n.input(1), n.input(2), n.input(3), n.input(5)}, n.dtype(),
+                      graph::QuantizedMatmul{how}));
 }
 
 void require_blocks(const Tensor& values, const Tensor& x, int axis, std::int64_t block) {
@@ -102,21 +90,23 @@ Tensor dequantize_blocks(const Tensor& x, const Tensor& scales, const Tensor& ze
 
 void dequantize_linear(Builder& n) {
   const DType dtype = n.flag("output_dtype") ? *n.element_type("output_dtype") : n.dtype(1);
-  n.compute(dtype, [dtype, axis = n.find<std::int64_t>("axis").value_or(1),
-                    block = n.find<std::int64_t>("block_size").value_or(0)](const Call& in) {
-    const Tensor& x = in[0];
-    const auto aligned = [&](const Tensor& values) {
-      if (values.size() == 1 && (block <= 0 || values.rank() < x.rank()))
-        return ops::reshape(values, {});
-      if (block > 0) return values;
-      return ops::reshape(values,
-                          Dims{x.shape(axis)} + Dims::filled(x.rank() - 1 - x.resolve(axis), 1));
-    };
-    const Tensor scales = aligned(in[1]);
-    const Tensor zeros = in[2] ? aligned(in[2]) : ops::scalar(0, x.dtype());
-    if (block <= 0 || scales.rank() + zeros.rank() == 0) return dequantize(x, scales, zeros, dtype);
-    return dequantize_blocks(x, scales, zeros, x.resolve(axis), block, dtype);
-  });
+  n.compute(dtype,
+            same_shape([dtype, axis = n.find<std::int64_t>("axis").value_or(1),
+                        block = n.find<std::int64_t>("block_size").value_or(0)](const Call& in) {
+              const Tensor& x = in[0];
+              const auto aligned = [&](const Tensor& values) {
+                if (values.size() == 1 && (block <= 0 || values.rank() < x.rank()))
+                  return ops::reshape(values, {});
+                if (block > 0) return values;
+                return ops::reshape(
+                    values, Dims{x.shape(axis)} + Dims::filled(x.rank() - 1 - x.resolve(axis), 1));
+              };
+              const Tensor scales = aligned(in[1]);
+              const Tensor zeros = in[2] ? aligned(in[2]) : ops::scalar(0, x.dtype());
+              if (block <= 0 || scales.rank() + zeros.rank() == 0)
+                return dequantize(x, scales, zeros, dtype);
+              return dequantize_blocks(x, scales, zeros, x.resolve(axis), block, dtype);
+            }));
 }
 
 /// The two halves of each byte of the last axis, the low one first.

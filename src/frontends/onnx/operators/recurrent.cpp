@@ -13,7 +13,7 @@ namespace {
 
 void causal_conv_with_state(Builder& n) {
   const bool activate = n.choice("activation", {"none", "silu", "swish"}) != 0;
-  n.compute([activate](const Call& in) {
+  n.compute(same_shape([activate](const Call& in) {
     const Tensor& x = in[0];
     require(x.rank() == 3 && in[1].rank() == 3, "expected three axes in {} and in {}", x, in[1]);
     const std::int64_t history = in[1].shape(2) - 1;
@@ -25,7 +25,7 @@ void causal_conv_with_state(Builder& n) {
     if (!activate) return ops::conv(joined, in[1], in[2], window, x.shape(1));
     return ops::map([&](Expr sum) { return cast(silu(sum), x.dtype()); },
                     ops::conv(ops::widen(joined), ops::widen(in[1]), in[2], window, x.shape(1)));
-  });
+  }));
 }
 
 void linear_attention(Builder& n) {
@@ -35,15 +35,15 @@ void linear_attention(Builder& n) {
   const DType state_type = n.has_input(3)      ? n.dtype(3)
                            : n.wants_output(1) ? n.declared_type(1).value_or(n.dtype())
                                                : n.dtype();
-  n.compute({n.dtype(), state_type},
-            [state_type, query_heads = n.integer("q_num_heads"),
-             value_heads = n.integer("kv_num_heads"), scale = n.real("scale")](const Call& in) {
+  n.compute({n.dtype(), state_type}, same_rank([state_type, query_heads = n.integer("q_num_heads"),
+                                                value_heads = n.integer("kv_num_heads"),
+                                                scale = n.real("scale")](const Call& in) {
               Tensor state = in.take(3);
               Tensor outputs = ops::linear_attention(
                   {in[0], in[1], in[2], in[4], in[5], query_heads, value_heads, scale}, state);
               in.set_output(1, ops::convert(state, state_type));
               return outputs;
-            });
+            }));
 }
 
 }  // namespace

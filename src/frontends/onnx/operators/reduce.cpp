@@ -12,7 +12,7 @@
 namespace anybf16::onnx_import {
 namespace {
 
-using Reduction = Tensor (*)(const Tensor& x, const Dims& axes, bool keep_axes);
+using By = graph::Reduce::By;
 using Formula = Expr (*)(Expr);
 
 Expr same(Expr x) { return x; }
@@ -21,34 +21,14 @@ Expr square(Expr x) { return widen(x) * widen(x); }
 Expr root(Expr x) { return sqrt(as_real(x)); }
 Expr logarithm(Expr x) { return log(as_real(x)); }
 
-template <Op op>
-Tensor by(const Tensor& x, const Dims& axes, bool keep_axes) {
-  return ops::reduce(op, x, axes, keep_axes);
-}
-
-Tensor log_sum_exp(const Tensor& x, const Dims& axes, bool keep_axes) {
-  // Taking out the maximum keeps exp in range. An infinite one would give NaN, and needs no help.
-  const auto finite_or_zero = [](Expr top) {
-    return select(is_infinite(top), top.constant(0), top);
-  };
-  const Tensor shift = ops::map(finite_or_zero, ops::reduce(Op::maximum, x, axes, true));
-  const Tensor terms = ops::map([](Expr v, Expr s) { return exp(widen(v) - s); }, x, shift);
-  const Tensor sums = ops::reduce(Op::add, terms, axes, keep_axes);
-  return ops::map([](Expr sum, Expr s) { return log(sum) + s; }, sums,
-                  ops::reshape(shift, sums.shape()));
-}
-
 /// after(reduction(before(x))). The ends are nodes of their own, so that they fuse with neighbours.
-template <Reduction reduction, Formula before = same, Formula after = same>
+template <By by, Formula before = same, Formula after = same>
 void reduce(Builder& n) {
   n.attribute_as_input("axes", 1);
   const ValueId terms = before == same ? n.input(0) : n.map(before, n.input(0));
-  const auto function = [keep = n.flag("keepdims"),
-                         noop = n.flag("noop_with_empty_axes")](const Call& in) {
-    const Dims axes = in[1] ? ops::to_dims(in[1]) : Dims{};
-    return reduction(in[0], axes.empty() && !noop ? Dims::range(0, in[0].rank()) : axes, keep);
-  };
-  const ValueId total = n.call({terms, n.input(1)}, accumulator_type(n.type_of(terms)), function);
+  const ValueId total =
+      n.call({terms, n.input(1)}, accumulator_type(n.type_of(terms)),
+             graph::Reduce{by, n.flag("keepdims"), n.flag("noop_with_empty_axes")});
   n.set_output(n.cast(after == same ? total : n.map(after, total), n.dtype()));
 }
 
@@ -67,19 +47,19 @@ void top_k(Builder& n) {
   n.attribute_as_input("k", 1);
   require(n.has_input(1), "k is missing");
   const bool largest = n.find<std::int64_t>("largest").value_or(1) != 0;
-  n.compute({n.dtype(), DType::i64}, [largest, axis = n.integer("axis")](const Call& in) {
-    const Tensor positions = ops::top_k(in[0], axis, ops::to_int(in[1]), largest);
-    in.set_output(1, positions);
-    return ops::gather_elements(in[0], positions, axis);
-  });
+  n.compute({n.dtype(), DType::i64}, same_rank([largest, axis = n.integer("axis")](const Call& in) {
+              const Tensor positions = ops::top_k(in[0], axis, ops::to_int(in[1]), largest);
+              in.set_output(1, positions);
+              return ops::gather_elements(in[0], positions, axis);
+            }));
 }
 
 template <Op op>
 void scan(Builder& n) {
   const ops::ScanOptions options{
       .exclusive = n.flag("exclusive"), .reverse = n.flag("reverse"), .keep_type = true};
-  n.compute(
-      [options](const Call& in) { return ops::scan(op, in[0], ops::to_int(in[1]), options); });
+  n.compute(same_shape(
+      [options](const Call& in) { return ops::scan(op, in[0], ops::to_int(in[1]), options); }));
 }
 
 }  // namespace
@@ -90,16 +70,16 @@ Operators reduce_operators() {
       {"ArgMin", 1, arg_best<false>},
       {"CumProd", 26, scan<Op::multiply>},
       {"CumSum", 11, scan<Op::add>},
-      {"ReduceL1", 1, reduce<by<Op::add>, magnitude>},
-      {"ReduceL2", 1, reduce<by<Op::add>, square, root>},
-      {"ReduceLogSum", 1, reduce<by<Op::add>, same, logarithm>},
-      {"ReduceLogSumExp", 1, reduce<log_sum_exp, as_real>},
-      {"ReduceMax", 1, reduce<by<Op::maximum>>},
-      {"ReduceMean", 1, reduce<ops::mean>},
-      {"ReduceMin", 1, reduce<by<Op::minimum>>},
-      {"ReduceProd", 1, reduce<by<Op::multiply>>},
-      {"ReduceSum", 1, reduce<by<Op::add>>},
-      {"ReduceSumSquare", 1, reduce<by<Op::add>, square>},
+      {"ReduceL1", 1, reduce<By::sum, magnitude>},
+      {"ReduceL2", 1, reduce<By::sum, square, root>},
+      {"ReduceLogSum", 1, reduce<By::sum, same, logarithm>},
+      {"ReduceLogSumExp", 1, reduce<By::log_sum_exp, as_real>},
+      {"ReduceMax", 1, reduce<By::maximum>},
+      {"ReduceMean", 1, reduce<By::mean>},
+      {"ReduceMin", 1, reduce<By::minimum>},
+      {"ReduceProd", 1, reduce<By::product>},
+      {"ReduceSum", 1, reduce<By::sum>},
+      {"ReduceSumSquare", 1, reduce<By::sum, square>},
       {"TopK", 1, top_k},
   };
   return rows;

@@ -310,9 +310,9 @@ void resize(Builder& n) {
     s.axes = n.find<Dims>("axes");
   }
   n.attribute_as_input("scales", 1);
-  n.compute([s, modern](const Call& in) {
+  n.compute(same_rank([s, modern](const Call& in) {
     return resize_all(s, in[0], plan_axes(s, in[0], in[1], in[modern ? 2 : 1], in[3]));
-  });
+  }));
 }
 
 }  // namespace

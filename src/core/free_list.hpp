@@ -8,11 +8,11 @@
 namespace anybf16 {
 
 /// Keeps the most recently freed blocks of some kind of memory for reuse.
-class BlockPool {
+class FreeList {
  public:
   /// `acquire` returns null if there is no room.
-  BlockPool(std::function<void*(std::size_t)> acquire,
-            std::function<void(void*, std::size_t)> release);
+  FreeList(std::function<void*(std::size_t)> acquire,
+           std::function<void(void*, std::size_t)> release);
 
   /// Eight sizes to each doubling, so that a block still fits when a shape changes a little.
   static std::size_t capacity_for(std::size_t bytes);

@@ -1,4 +1,4 @@
-#include "core/block_pool.hpp"
+#include "core/free_list.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -11,18 +11,18 @@ namespace anybf16 {
 constexpr std::size_t max_idle_blocks = 192;
 constexpr std::size_t max_idle_bytes = 512 << 20;
 
-BlockPool::BlockPool(std::function<void*(std::size_t)> acquire,
-                     std::function<void(void*, std::size_t)> release)
+FreeList::FreeList(std::function<void*(std::size_t)> acquire,
+                   std::function<void(void*, std::size_t)> release)
     : acquire_(std::move(acquire)), release_(std::move(release)) {
   idle_.reserve(max_idle_blocks + 1);  // Destructors call `give`, which must not throw.
 }
 
-std::size_t BlockPool::capacity_for(std::size_t bytes) {
+std::size_t FreeList::capacity_for(std::size_t bytes) {
   constexpr std::size_t least = 256;
   return bytes <= least ? least : round_up(bytes, std::bit_floor(bytes) / 8);
 }
 
-void* BlockPool::take(std::size_t capacity) {
+void* FreeList::take(std::size_t capacity) {
   if (void* block = take_idle(capacity)) return block;
   if (void* block = acquire_(capacity)) return block;
   release_all();
@@ -30,7 +30,7 @@ void* BlockPool::take(std::size_t capacity) {
 }
 
 /// The newest block is the likeliest to be in cache.
-void* BlockPool::take_idle(std::size_t capacity) {
+void* FreeList::take_idle(std::size_t capacity) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), capacity, &Idle::capacity);
   if (found == idle_.rend()) return nullptr;
@@ -40,19 +40,19 @@ void* BlockPool::take_idle(std::size_t capacity) {
   return block;
 }
 
-void BlockPool::give(void* block, std::size_t capacity) {
+void FreeList::give(void* block, std::size_t capacity) {
   const std::lock_guard lock(mutex_);
   idle_.push_back({block, capacity});
   idle_bytes_ += capacity;
   while (idle_.size() > max_idle_blocks || idle_bytes_ > max_idle_bytes) release_oldest();
 }
 
-void BlockPool::release_all() {
+void FreeList::release_all() {
   const std::lock_guard lock(mutex_);
   while (!idle_.empty()) release_oldest();
 }
 
-void BlockPool::release_oldest() {
+void FreeList::release_oldest() {
   release_(idle_.front().block, idle_.front().capacity);
   idle_bytes_ -= idle_.front().capacity;
   idle_.erase(idle_.begin());

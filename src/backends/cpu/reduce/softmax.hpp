@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+
+#include "anybf16/dtype.hpp"
 
 namespace anybf16::cpu {
 
@@ -27,5 +30,17 @@ struct ScoreRows {
 
 /// Takes the softmax of each row in place. If all is masked, that is zeros.
 void weigh_scores(const ScoreRows& rows);
+
+/// `count` rows of bf16 or f32 scores with no gaps, and the place for their bf16 weights.
+struct RoundedRows {
+  const std::byte* scores;
+  DType dtype;
+  std::uint16_t* weights;
+  std::int64_t length;
+  std::int64_t count;
+};
+
+/// Takes the plain softmax of each row.
+void weigh_rounded(const RoundedRows& rows);
 
 }  // namespace anybf16::cpu

@@ -1,0 +1,99 @@
+// The primitives for which a back end needs no kernel. Where it has none, or none that accepts the
+// operands, src/ops gets the same bits from those in primitives.hpp, or from the CPU.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/primitives.hpp"
+
+namespace anybf16::primitive {
+
+/// Elementwise work on a result that is still in cache. Input 0 of the program is that result,
+/// rounded to the input's type. `operands` are its other inputs.
+struct Epilogue {
+  const Program& program;
+  std::span<const Tensor> operands;
+};
+
+/// A Matmul, Conv or Norm in f32 whose contiguous `out` gets the epilogue's result. Each operand is
+/// [rows of `out`, its last axis], and along that last axis is contiguous or broadcast.
+template <class Primitive>
+struct Fused {
+  const Primitive& work;
+  const Epilogue& epilogue;
+};
+
+/// out = softmax(adjust(queries @ keys)) @ values, as exporters spell attention: each step rounds
+/// its result. The tensors are bf16 [batch, heads, rows, columns], laid out as for Matmul. The
+/// operands of `adjust` have the shape of the scores, and it gives bf16 or f32.
+struct SpelledAttention {
+  const Tensor& queries;
+  const Tensor& keys;
+  const Tensor& values;
+  const Epilogue* adjust;  ///< Null for none.
+  bool zero_nans;          ///< Whether zero takes the place of a NaN that the softmax gives.
+  const Tensor& out;
+};
+
+/// out = in * cosines + concat(-second half, first half) * sines, as exporters spell the rotary
+/// embedding: each product is rounded. All are bf16 of one shape, and contiguous along the last
+/// axis.
+struct SpelledRotate {
+  const Tensor& in;
+  const Tensor& cosines;
+  const Tensor& sines;
+  const Tensor& out;
+};
+
+/// The plain Softmax along axis 1 of contiguous bf16 or f32 [outer, length, inner] tensors.
+struct ColumnSoftmax {
+  const Tensor& in;
+  const Tensor& out;
+};
+
+/// Row i of the contiguous `out` is column `indices[i]` of the packed `matrix`. The indices are
+/// contiguous i64, and count from the end if they are negative.
+struct GatherColumns {
+  const Tensor& matrix;
+  const Tensor& indices;
+  const Tensor& out;
+};
+
+/// out = softmax(queries @ keys' * scale + mask) @ values, with the bits of Matmul, Elementwise and
+/// Softmax in f32. The tensors are [batch, heads, sequence, size], and several query heads may
+/// share a key head.
+struct Attention {
+  const Tensor& queries;
+  const Tensor& keys;
+  const Tensor& values;
+  const Tensor& mask;  ///< Optional. Booleans, or numbers to add, with the shape of the scores.
+  const Tensor& out;
+  double scale;
+  std::optional<std::int64_t> causal_offset;  ///< Query i sees only the keys up to i + this.
+  /// If set, gets the logarithm of each softmax's divisor, in f32 [batch, heads, sequence, 1].
+  const Tensor* log_sums = nullptr;
+};
+
+/// The rotary embedding of bf16 or f32 [batch, heads, sequence, size], by f32 angles that are
+/// broadcast to [batch, heads, sequence, pairs]. A pair (a, b) becomes (a cos - b sin, a sin + b
+/// cos), with each product rounded to f32. Elements past the pairs are copied. The last axes are
+/// contiguous.
+struct Rotate {
+  const Tensor& in;
+  const Tensor& cosines;
+  const Tensor& sines;
+  const Tensor& out;
+  bool interleaved;  ///< A pair is two neighbours, and not an element of each half.
+};
+
+/// The i32 number of the first tap of each window that holds its maximum or a NaN, or else -1, for
+/// the `in` and the `out` of a Pool.
+struct FindMaxima {
+  const Tensor& in;
+  const Tensor& maxima;
+  const Tensor& taps;
+  const Window& window;
+};
+
+}  // namespace anybf16::primitive

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "anybf16/session.hpp"
+#include "graph/executor.hpp"
+
+namespace anybf16 {
+
+/// What the layers after this one may ask of a session, and its users may not.
+struct SessionInternals {
+  /// `InferenceSession::run_in_place`, with all of the executor's options.
+  static std::vector<Tensor> run(const InferenceSession& session, Feeds feeds,
+                                 const graph::RunOptions& options);
+};
+
+}  // namespace anybf16
