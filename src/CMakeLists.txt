@@ -11,7 +11,8 @@ anybf16_add_layer(backends/cpu USES anybf16_core PRIVATE anybf16_highway)
 # GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
 # It would also take the vectors of a bundle one after another.
 set_source_files_properties(backends/cpu/product/tile_kernels.cpp backends/cpu/product/coded_kernels.cpp
-  backends/cpu/product/quantized.cpp backends/cpu/elementwise/bundled_kernels.cpp PROPERTIES
+  backends/cpu/product/quantized.cpp backends/cpu/elementwise/bundled_kernels.cpp
+  backends/cpu/reduce/softmax.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # A prefetch for writing, which processors without it ignore.

@@ -136,9 +136,6 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 /// `x` itself if it is contiguous, else a row-major copy.
 Tensor contiguous(const Tensor& x);
 
-struct Device;
-const Device& device_of(const Tensor& x);
-
 #pragma GCC visibility pop
 
 }  // namespace anybf16

@@ -50,6 +50,9 @@ std::vector<std::pair<std::string, std::string>> absent_backends();
 /// The device called `name`. Throws if there is none.
 Device find_device(std::string_view name);
 
+/// The device in whose memory `x` lies.
+const Device& device_of(const Tensor& x);
+
 /// `x` in the memory of a device, with the same strides. Array functions and sessions read it
 /// there, and an array function leaves its result there too.
 Tensor to_device(const Tensor& x, std::string_view device);

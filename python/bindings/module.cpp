@@ -6,7 +6,6 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
-#include "anybf16/array.hpp"
 #include "anybf16/bfloat16_text.hpp"
 #include "anybf16/device.hpp"
 #include "arrays.hpp"

@@ -105,8 +105,9 @@ class Backend {
         primitive::Matmul, primitive::PackWeights, primitive::Conv, primitive::Pool,
         primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention, primitive::Rotate,
         primitive::FindMaxima, primitive::SpelledAttention, primitive::SpelledRotate,
-        primitive::ColumnSoftmax, primitive::GatherColumns, primitive::Fused<primitive::Matmul>,
-        primitive::Fused<primitive::Conv>, primitive::Fused<primitive::Norm>>
+        primitive::ColumnSoftmax, primitive::ReduceTransposed, primitive::GatherColumns,
+        primitive::Fused<primitive::Matmul>, primitive::Fused<primitive::Conv>,
+        primitive::Fused<primitive::Norm>>
       rows_;
 };
 

@@ -52,6 +52,13 @@ struct ColumnSoftmax {
   const Tensor& out;
 };
 
+/// Reduce of all the elements of a matrix whose columns are contiguous, in row-major order.
+struct ReduceTransposed {
+  Op op;
+  const Tensor& in;
+  const Tensor& out;
+};
+
 /// Row i of the contiguous `out` is column `indices[i]` of the packed `matrix`. The indices are
 /// contiguous i64, and count from the end if they are negative.
 struct GatherColumns {

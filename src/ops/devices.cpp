@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "anybf16/array.hpp"
 #include "backends/cpu/backend.hpp"
 #include "backends/gpu/check/verdict.hpp"
 #include "backends/gpu/platforms.hpp"
@@ -85,7 +84,10 @@ std::vector<std::pair<std::string, std::string>> absent_backends() {
 
 Device find_device(std::string_view name) { return ops::backend_named(name).device(); }
 
-const Device& device_of(const Tensor& x) { return ops::backend_of(x).device(); }
+const Device& device_of(const Tensor& x) {
+  require(static_cast<bool>(x), "device_of: there is no tensor");
+  return ops::backend_of(x).device();
+}
 
 Tensor to_device(const Tensor& x, std::string_view device) {
   require(static_cast<bool>(x), "to_device: there is no tensor");

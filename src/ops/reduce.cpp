@@ -67,6 +67,11 @@ bool are_apart(const Tensor& x, const Dims& axes) {
   return stretches > 1;
 }
 
+bool is_transposed_matrix(const Tensor& x) {
+  return x.rank() == 2 && x.stride(0) == 1 && !x.is_contiguous() &&
+         x.dtype() == arithmetic_type(x.dtype());
+}
+
 void convert_into(const Tensor& x, const Tensor& out) {
   if (x.dtype() == out.dtype()) return copy_into(x, out);
   evaluate_into(make_program([&](Expr e) { return cast(e, out.dtype()); }, x.dtype()),
@@ -99,6 +104,10 @@ Tensor reduce(Op op, const Tensor& x, const Dims& axes, bool keep_axes) {
     const auto longest =
         std::ranges::max(axes, {}, [&](std::int64_t axis) { return x.shape(axis); });
     return reduce(op, reduce(op, x, {longest}, true), axes, keep_axes);
+  }
+  if (!any_order && is_transposed_matrix(x) && resolve_axes(axes, 2).size() == 2) {
+    Tensor total = allocate(accumulator_type(x.dtype()), keep_axes ? Dims{1, 1} : Dims{});
+    if (current_backend().try_launch(primitive::ReduceTransposed{op, x, total})) return total;
   }
   Rows rows(to_arithmetic(x), axes, !x.is_contiguous() && any_order);
   if (x.size() == 0) {

@@ -180,6 +180,14 @@ def test_sum_adds_in_the_promised_order_in_every_layout(length, rows):
             assert_same_bits(anybf16.sum(layout, axis=1), expected)
 
 
+@pytest.mark.parametrize("shape", [(2, 3), (117, 321), (700, 129), (70, 9000)])
+@pytest.mark.parametrize("dtype", [BF16, np.float32])
+def test_the_sum_of_a_transposed_matrix_is_in_row_major_order(shape, dtype):
+    x = np.random.default_rng(0).standard_normal(shape).astype(dtype)
+    expected = ordered_sum(x.reshape(1, -1)).astype(dtype)
+    assert_same_bits(anybf16.sum(np.asfortranarray(x), keepdims=True)[0], expected)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_reductions_agree_with_numpy_in_f64(seed):
     rng = np.random.default_rng(seed)

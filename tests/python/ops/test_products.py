@@ -48,12 +48,7 @@ def in_every_layout(a, b):
     yield run(parse(MATMUL, b=b), a=a)[0]
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_matmul_adds_in_the_promised_order_in_every_layout(seed):
-    rng = np.random.default_rng(seed)
-    m = rng.choice([1, 2, 3, 4, 6, 7, 12, 13, 50, 77])
-    k = rng.choice([1, 2, 31, 64, 255, 257, 513, 1100, 2311])
-    n = rng.choice([1, 2, 15, 16, 33, 64, 129, 300])
+def assert_promised_order(rng, m, k, n):
     # A large term that cancels at the end leaves the f32 rounding errors in view.
     a, b = normal(rng, m, k), normal(rng, k, n)
     a[:, 0], b[0] = 256, 256
@@ -61,6 +56,21 @@ def test_matmul_adds_in_the_promised_order_in_every_layout(seed):
     expected = fma_chains(a, b)
     for result in in_every_layout(a, b):
         assert_same_bits(result, expected)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_matmul_adds_in_the_promised_order_in_every_layout(seed):
+    rng = np.random.default_rng(seed)
+    m = rng.choice([1, 2, 3, 4, 6, 7, 12, 13, 50, 77])
+    k = rng.choice([1, 2, 31, 64, 255, 257, 513, 1100, 2311])
+    n = rng.choice([1, 2, 15, 16, 33, 64, 129, 300])
+    assert_promised_order(rng, m, k, n)
+
+
+@pytest.mark.parametrize("k", [5, 256, 531, 960, 1031])
+@pytest.mark.parametrize("n", [1, 3, 14, 41])
+def test_one_row_by_few_columns_adds_in_the_promised_order(k, n):
+    assert_promised_order(np.random.default_rng(k), 1, k, n)
 
 
 @pytest.mark.parametrize("exponents", [(-130, 0), (0, -130), (-64, -64), (-60, -55), (-52, -52)])

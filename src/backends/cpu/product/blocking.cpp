@@ -12,8 +12,6 @@ namespace {
 constexpr std::int64_t few_row_tiles = 4;
 constexpr std::int64_t most_block_columns = 1024;
 constexpr std::int64_t least_block_columns = 64;
-/// With many rows, a tile of the left operand over this much of k stays in the L1 cache.
-constexpr std::int64_t usual_block_k = 4 * contraction_block;
 /// With few rows, long runs of the right operand are read fastest.
 constexpr std::int64_t long_block_k = 32 * contraction_block;
 /// Between ranges of k, the sums of all of a task's rows wait in memory.
@@ -68,7 +66,9 @@ Blocking for_few_rows(const Product& p) {
 }
 
 Blocking for_many_rows(const Product& p) {
-  const std::int64_t k = k_up_to(p, usual_block_k);
+  // Each block packs the left operand again, so a small cache takes less of k, not fewer columns.
+  const bool has_small_cache = os::l2_cache_bytes() > 0 && os::l2_cache_bytes() < 1 << 20;
+  const std::int64_t k = k_up_to(p, (has_small_cache ? 2 : 4) * contraction_block);
   return {p.m, whole_blocks(cached_columns(p, k)), k};
 }
 

@@ -27,6 +27,16 @@ struct Run {
   Plane results;
 };
 
+/// `out` has the results of the first run, and each row of `later_runs` those of another.
+void combine_runs(Op op, const Tensor& out, const Tensor& later_runs) {
+  const FoldKernel combine = reduce_kernels(op, out.dtype()).across_rows;
+  for (std::int64_t run = 0; run < later_runs.shape(0); ++run) {
+    const std::byte* row = later_runs.data() + run * out.bytes();
+    combine({out.data(), false, &row, 1, out.size()});
+  }
+  store_accumulators(out.data(), nullptr, out.data(), out.dtype(), out.size());
+}
+
 /// Calls `reduce_run` for every run of every result, and then combines the runs in order.
 template <class ReduceRun>
 void reduce_by_runs(const Reduce& work, std::int64_t results_per_tile,
@@ -58,12 +68,7 @@ void reduce_by_runs(const Reduce& work, std::int64_t results_per_tile,
     }
   });
 
-  const FoldKernel combine = reduce_kernels(work.op, out.dtype()).across_rows;
-  for (std::int64_t run = 1; run < runs; ++run) {
-    const std::byte* row = later_runs.data() + (run - 1) * out.bytes();
-    combine({out.data(), false, &row, 1, out.size()});
-  }
-  store_accumulators(out.data(), nullptr, out.data(), out.dtype(), out.size());
+  combine_runs(work.op, out, later_runs);
 }
 
 void reduce_rows(const Reduce& work) {
@@ -176,9 +181,47 @@ void reduce_few_terms(const Reduce& work) {
                });
 }
 
+/// Transposes a strip of rows at a time, and reduces its runs while it is in cache.
+void reduce_transposed(const primitive::ReduceTransposed& work) {
+  const Tensor& in = work.in;
+  const int size = size_of(in.dtype());
+  const std::int64_t columns = in.shape(1);
+  const std::int64_t runs = ceil_div(in.size(), reduction_block);
+  const Tensor later_runs = Tensor::empty(work.out.dtype(), {runs - 1, 1});
+  const auto along_row = reduce_kernels(work.op, in.dtype()).along_row;
+
+  // A strip has whole cache lines of each column, and so do the edges of its transposition.
+  constexpr std::int64_t strip_bytes = 128;
+  constexpr std::int64_t row_multiple = 16;
+  const std::int64_t strip_runs = ceil_div(strip_bytes / size * columns, reduction_block);
+  const auto body = [&](std::int64_t strip, std::int64_t end) {
+    const Scratch scratch{(strip_runs * reduction_block + 2 * row_multiple * columns) * size};
+    for (; strip < end; ++strip) {
+      const std::int64_t first = strip * strip_runs * reduction_block;
+      const std::int64_t last = std::min(in.size(), first + strip_runs * reduction_block);
+      const std::int64_t row = first / columns / row_multiple * row_multiple;
+      const std::int64_t end_row =
+          std::min(in.shape(0), round_up(ceil_div(last, columns), row_multiple));
+      copy_plane(size, {in.data() + row * size, size, in.stride(1) * size},
+                 {scratch.region(0), columns * size, size}, end_row - row, columns);
+      for (std::int64_t i = first; i < last; i += reduction_block) {
+        along_row(scratch.region(0) + (i - row * columns) * size,
+                  std::min(reduction_block, last - i),
+                  i == 0 ? work.out.data()
+                         : later_runs.data() + (i / reduction_block - 1) * work.out.bytes());
+      }
+    }
+  };
+  parallel_for(ceil_div(runs, strip_runs), in.size() / 3.0, body);
+  combine_runs(work.op, work.out, later_runs);
+}
+
 }  // namespace
 
 void add_reduce_kernels(Backend& backend) {
+  backend.add<primitive::ReduceTransposed>(
+      {"reduce.transposed", "a strip is transposed in cache", reduce_transposed, 0,
+       [](const primitive::ReduceTransposed& w) { return w.in.shape(1) <= 2 * reduction_block; }});
   backend.add<Reduce>({"reduce.few", "many results of few terms share vectors", reduce_few_terms, 2,
                        has_few_terms});
   backend.add<Reduce>(

@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/reduce/rows-inl.h"
+#include "backends/cpu/simd/bundles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE {
@@ -35,21 +36,31 @@ HWY_INLINE Vector<double> each_lane(double (*function)(double), Vector<double> x
 HWY_INLINE Vector<double> exp_of(Vector<double> x) { return each_lane(::exp, x); }
 HWY_INLINE Vector<double> log_of(Vector<double> x) { return each_lane(::log, x); }
 
-/// `write_row` for the exp of `term`. Its long chains overlap only if several start together.
+/// Most scores are so near the largest that their exponentials are normal numbers. Adding to the
+/// exponent then gives the bits of `exp_of_nonpositive`, in fewer steps.
+HWY_INLINE bundles::f32 exp_of(const bundles::f32& x) {
+  constexpr float least_normal = -86;
+  if (HWY_UNLIKELY(any_lane(!(x > least_normal)))) return bundles::exp_of_nonpositive(x);
+  const bundles::Exponential power = bundles::short_exp(bundles::widen(x));
+  return as_f32(as_u32(1.0f + power.excess) + as_u32(power.exponent << 23));
+}
+
+/// `write_row` for the exp of `term`, in bundles, so that its long chains overlap.
 template <class T, class F>
 HWY_INLINE void write_exp(T* x, std::int64_t length, const F& term) {
   const hn::ScalableTag<T> d;
   constexpr std::int64_t width = lanes_of<decltype(d)>;
-  constexpr int together = 4;
   std::int64_t i = 0;
-  for (; i + together * width <= length; i += together * width) {
-    Vector<T> values[together];
-    HWY_UNROLL(4)
-    for (int v = 0; v < together; ++v) values[v] = term(i + v * width, width);
-    HWY_UNROLL(4)
-    for (Vector<T>& value : values) value = exp_of(value);
-    HWY_UNROLL(4)
-    for (int v = 0; v < together; ++v) hn::StoreU(values[v], d, x + i + v * width);
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr int vectors = bundles::bundle_vectors;
+    for (; i + vectors * width <= length; i += vectors * width) {
+      bundles::f32 values;
+      HWY_UNROLL(4)
+      for (int v = 0; v < vectors; ++v) values.parts[v] = term(i + v * width, width);
+      values = exp_of(values);
+      HWY_UNROLL(4)
+      for (int v = 0; v < vectors; ++v) hn::StoreU(values.parts[v].raw, d, x + i + v * width);
+    }
   }
   for (; i < length; i += width) store(exp_of(term(i, length - i)), d, x + i, length - i);
 }
@@ -93,16 +104,21 @@ void softmax_rows(Softmax::Form form, const Row<Stored> first, std::int64_t coun
   }
 
   constexpr T masked = neutral<Op::fmax, T>;
+  // The ends of short rows would not fill a bundle, so their exponentials are taken as one row.
+  constexpr std::int64_t least_long_row = 256;
+  const bool as_one_row = count > 1 && length < least_long_row && first.stride == length;
   bool empty[max_batch];
   for (std::int64_t r = 0; r < count; ++r) {
     empty[r] = form == Softmax::Form::zero_if_all_masked && tops[r] == masked &&
                reduce_row<Op::add>(d, length, terms_of(r)) == masked;
-    write_exp(first.later(r).work, length, shifted_of(r));
+    as_one_row ? write_row(first.later(r).work, length, shifted_of(r))
+               : write_exp(first.later(r).work, length, shifted_of(r));
   }
   const auto weights_of = [&](std::int64_t r) {
     return [d, work = first.later(r).work](std::int64_t i, std::int64_t n)
                HWY_ATTR { return load(d, work + i, n); };
   };
+  if (as_one_row) write_exp(first.work, count * length, weights_of(0));
   for (std::int64_t r = 0; r < count; ++r) sums[r] = reduce_row<Op::add>(d, length, weights_of(r));
   if constexpr (std::is_same_v<Stored, float>) {
     if (log_sums != nullptr) {
