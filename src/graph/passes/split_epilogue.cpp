@@ -55,7 +55,8 @@ std::optional<SplitEpilogue> split_epilogue(Editor& editor, const Node& node,
     for (int operand : code[slot].operands()) {
       if (!follows(slot) || follows(operand) || behind[operand] == 0) continue;
       // A cast alone is not worth a pass of its own.
-      if (code[operand].op == Op::cast) operand = code[operand].slots[0];
+      const Instruction& step = code[operand];
+      if (step.op == Op::cast && code[step.slots[0]].op == Op::input) operand = step.slots[0];
       if (std::ranges::count(sources, operand) == 0) sources.push_back(operand);
     }
   }

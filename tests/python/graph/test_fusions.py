@@ -37,7 +37,7 @@ def model_of(nodes, feeds, outputs="bfloat16[] y", shaped=False, **constants):
 
 
 def spoiled(rng, x):
-    x = x.copy()
+    x = x.copy("K")
     x.flat[rng.integers(x.size, size=len(SPECIALS))] = SPECIALS
     return x
 
@@ -148,6 +148,26 @@ EPILOGUES = {
 }
 
 
+def test_a_batch_norm_a_residual_and_an_activation_follow_a_convolution():
+    rng = np.random.default_rng(0)
+    statistics = {name: normal(rng, 44) for name in ("scale", "shift", "mean")}
+    constants = statistics | {
+        "variance": to_bf16(rng.uniform(0.5, 2, 44)),
+        "w": normal(rng, 44, 32, 1, 1),
+    }
+    x, skip = (normal(rng, 2, 9, 11, channels).transpose(0, 3, 1, 2) for channels in (32, 44))
+    nodes = """p = Conv(x, w) n = BatchNormalization(p, scale, shift, mean, variance)
+        s = Add(n, skip) r = Relu(s) y = Tanh(r)"""
+    model = model_of(nodes, {"x": x, "skip": skip}, **constants)
+    scale, shift, mean, variance = (wide(v)[:, None, None] for v in list(constants.values())[:4])
+    p = np.einsum("oc,bchw->bohw", wide(constants["w"])[..., 0, 0], wide(x))
+    expected = np.tanh(
+        np.maximum((p - mean) / np.sqrt(variance + 1e-5) * scale + shift + wide(skip), 0)
+    )
+    assert relative_error(run(model, x=x, skip=skip)[0], expected) < 0.01
+    run(model, x=spoiled(rng, x), skip=spoiled(rng, skip))
+
+
 def check_epilogue(rng, seed, node, x, channel_axis, **constants):
     """`node` makes p from x."""
     (p,) = run(model_of(node, {"x": x}, "bfloat16[] p", **constants), x=x)
@@ -160,6 +180,7 @@ def check_epilogue(rng, seed, node, x, channel_axis, **constants):
     model = model_of(f"{node} {nodes}", feeds, **constants)
     (y,) = run(model, **feeds)
     assert relative_error(y, formula(wide(p), *map(wide, operands.values()))) < 0.01
+    run(model, **{name: spoiled(rng, value) for name, value in feeds.items()})
     run(model, **{name: scrambled(rng, spoiled(rng, value)) for name, value in feeds.items()})
 
 

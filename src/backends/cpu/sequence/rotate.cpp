@@ -111,13 +111,16 @@ void spelled_rotate(const primitive::SpelledRotate& work) {
       const auto x = load_wide(df, static_cast<Bf16Bits*>(in) + i, n);
       return lanes::multiply_bf16(x, load_wide(df, static_cast<Bf16Bits*>(angles) + j, n)).raw;
     };
-    store_rounded(static_cast<Bf16Bits*>(out), half, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-      return hn::Sub(times(i, cosines, i, n), times(half + i, sines, i, n));
-    });
-    store_rounded(
-        static_cast<Bf16Bits*>(out) + half, half, [&](std::int64_t i, std::int64_t n) HWY_ATTR {
-          return hn::Add(times(half + i, cosines, half + i, n), times(i, sines, half + i, n));
-        });
+    const auto rotated = [&](std::int64_t i, std::int64_t n) HWY_ATTR {
+      return i < half ? hn::Sub(times(i, cosines, i, n), times(i + half, sines, i, n))
+                      : hn::Add(times(i, cosines, i, n), times(i - half, sines, i, n));
+    };
+    // No vector may reach from one half into the other.
+    const std::int64_t part = half % lanes_of<decltype(df)> == 0 ? 2 * half : half;
+    for (std::int64_t first = 0; first < 2 * half; first += part) {
+      store_rounded(static_cast<Bf16Bits*>(out) + first, part,
+                    [&](std::int64_t i, std::int64_t n) HWY_ATTR { return rotated(first + i, n); });
+    }
   });
 }
 
