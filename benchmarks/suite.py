@@ -14,7 +14,7 @@ import summary
 from timing import PROGRAMS, ROOT, limits
 
 RESULTS = ROOT / "build" / "benchmarks.tsv"
-# Keeps anybf16 and PyTorch to what a CPU with no bf16 has. ONNX Runtime has no such setting.
+# Keeps anybf16, PyTorch and OpenVINO to what a CPU with no bf16 has. ONNX Runtime has no such setting.
 AVX2 = {
     "ANYBF16_CPU_TARGET": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
@@ -28,13 +28,16 @@ def script(name: str, *arguments: str) -> list[str | Path]:
 
 
 def run_all() -> str:
-    runs = [(script(f"{name}.py"), {}) for name in ("decoding", "models", "products", "arrays")]
-    runs += [(script(f"{name}.py"), {}) for name in ("primitives", "operators", "scaling")]
+    runs = [(script(f"{name}.py"), {}) for name in ("decoding", "models", "trained", "products")]
+    runs += [
+        (script(f"{name}.py"), {}) for name in ("arrays", "primitives", "operators", "scaling")
+    ]
     runs += [(script("models.py", "--in-pytorch"), {}), ([PROGRAMS / "benchmark_calls"], {})]
     cpu, *others = anybf16.devices()
     runs += [([PROGRAMS / "benchmark_device", device.name], {}) for device in others]
     if cpu.instruction_set == "avx512":
         runs += [(script("products.py"), AVX2), (script("models.py", "--in-pytorch"), AVX2)]
+        runs += [(script("trained.py"), AVX2)]
 
     lines = []
     for command, settings in runs:

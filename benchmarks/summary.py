@@ -37,6 +37,9 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "llama.cpp": ("Decoding, against llama.cpp's BF16", 1.2),
     "models": ("Prompts, BERT-base and ResNet-18, against the best of those three", 1.1),
     "model limit": ("The same, against the f32 FMA limit", 0.9),
+    "trained": ("Trained models, against OpenVINO", 1.15),
+    "other trained": ("Three more that nothing was tuned to, against OpenVINO", 1.15),
+    "trained limit": ("All of those with AVX2, against the f32 FMA limit", 0.9),
     "load": ("Load to first result, against the better of ONNX Runtime and OpenVINO", 2),
     "memory": ("Peak memory, against the same", 2),
     "small nodes": ("A model of small nodes, against ONNX Runtime", 2),
@@ -67,7 +70,7 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "device copy": ("Elementwise work on a device, against its copy", None),
     "CLBlast": ("Products on a device, against CLBlast's f32", None),
 }
-BY_MEAN = {"transcendental", "Eigen"}
+BY_MEAN = {"transcendental", "Eigen", "trained", "other trained"}
 MODELS = ("SmolLM2", "bert_base", "resnet18", "small_qwen35")
 
 
@@ -122,7 +125,7 @@ def tables(rows: list[Row]) -> str:
 
     models = defaultdict(list)
     for row in rows:
-        if row.work.startswith(MODELS):
+        if row.work.startswith(MODELS) or "trained" in row.group:
             scale = 1e3 if row.unit == "s" else 1
             key = f"{row.work}, {'ms' if row.unit == 's' else row.unit}", digits(row.ours * scale)
             models[key].append(f"{row.rival} {digits(row.theirs * scale)}")
