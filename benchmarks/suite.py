@@ -14,7 +14,7 @@ import summary
 from timing import PROGRAMS, ROOT, limits
 
 RESULTS = ROOT / "build" / "benchmarks.tsv"
-# Keeps anybf16, PyTorch and OpenVINO to what a CPU with no bf16 has. ONNX Runtime has no such setting.
+# Keeps anybf16, PyTorch and OpenVINO to a CPU with no bf16. ONNX Runtime has no such setting.
 AVX2 = {
     "ANYBF16_CPU_TARGET": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
