@@ -17,6 +17,16 @@ function(anybf16_add_layer folder)
   endif()
   add_library(anybf16_${name} OBJECT ${sources})
   set_target_properties(anybf16_${name} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  # Most of a file's time goes on its headers, so files are compiled in batches. The names in their
+  # unnamed namespaces must therefore differ. Two kinds stay apart: files that Highway includes
+  # again, and users of the array functions, which would overload the operations of the same names.
+  set_target_properties(anybf16_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 12)
+  foreach(source ${sources})
+    file(STRINGS "${source}" stays_apart REGEX "HWY_TARGET_INCLUDE|anybf16/array.hpp")
+    if(stays_apart)
+      set_source_files_properties("${source}" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+    endif()
+  endforeach()
   target_include_directories(anybf16_${name} PUBLIC "${root}")
   target_link_libraries(anybf16_${name} PUBLIC ${layer_USES} PRIVATE ${layer_PRIVATE})
 endfunction()

@@ -6,6 +6,8 @@ import sys
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["generate"]:
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "anybf16.generate", *sys.argv[2:]])
     tool = os.path.join(os.path.dirname(__file__), "anybf16", "anybf16")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     os.execv(tool, sys.argv)

@@ -11,7 +11,7 @@ anybf16_add_layer(backends/cpu USES anybf16_core PRIVATE anybf16_highway)
 # GCC's temporary expression replacement moves each FMA to the end of the loop, and out of registers.
 # It would also take the vectors of a bundle one after another.
 set_source_files_properties(backends/cpu/product/tile_kernels.cpp backends/cpu/product/coded_kernels.cpp
-  backends/cpu/product/quantized.cpp backends/cpu/elementwise/bundled_kernels.cpp
+  backends/cpu/product/quantized_kernels.cpp backends/cpu/elementwise/bundled_kernels.cpp
   backends/cpu/reduce/softmax.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -29,7 +29,8 @@ anybf16_add_layer(io
   USES anybf16_ops ONNX::onnx_proto protobuf::libprotobuf
   PRIVATE nlohmann_json::nlohmann_json)
 anybf16_add_layer(frontends/onnx USES anybf16_graph anybf16_io PRIVATE ONNX::onnx)
-anybf16_add_layer(session USES anybf16_onnx)
+anybf16_add_layer(frontends/checkpoint USES anybf16_graph anybf16_io PRIVATE nlohmann_json::nlohmann_json)
+anybf16_add_layer(session USES anybf16_onnx anybf16_checkpoint)
 anybf16_add_layer(convert USES anybf16_session PRIVATE ONNX::onnx)
 anybf16_add_layer(generate USES anybf16_session)
 
@@ -37,7 +38,7 @@ if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   target_compile_options(anybf16_io PUBLIC "SHELL:-include ${PROJECT_SOURCE_DIR}/cmake/protobuf_without_tsan.h")
 endif()
 
-set(layers base core cpu gpu ops graph io onnx session convert generate)
+set(layers base core cpu gpu ops graph io onnx checkpoint session convert generate)
 list(TRANSFORM layers PREPEND anybf16_)
 
 add_library(anybf16 SHARED)

@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <random>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "anybf16/session.hpp"
@@ -38,6 +41,43 @@ struct GenerateOptions {
   double repetition_penalty = 1;
   /// These are never chosen.
   std::vector<Token> suppress_tokens = {};
+  /// Draws from this many of the likeliest tokens, and any that tie with them. Zero for all.
+  std::int64_t top_k = 0;
+  /// Draws no token whose probability is under this fraction of the likeliest one's.
+  double min_p = 0;
+  /// Is taken from the logit of each token that has been chosen before.
+  double presence_penalty = 0;
+  /// The same, for each time that it has been chosen.
+  double frequency_penalty = 0;
+  /// If set, a Choice has its log-probability, and this many alternatives.
+  std::optional<std::int64_t> logprobs = {};
+};
+
+/// Log-probabilities are the model's own, before penalties and temperature.
+struct Choice {
+  Token token;
+  float logprob = 0;
+  /// The likeliest tokens, the best first, with their log-probabilities.
+  std::vector<std::pair<Token, float>> alternatives = {};
+};
+
+/// Chooses the tokens of one answer.
+class Sampler {
+ public:
+  /// Throws if an option is out of range. `max_tokens` and `stop_tokens` are left to the caller.
+  explicit Sampler(GenerateOptions options);
+
+  /// What follows `text`. `logits` is one row in main memory. Uses only this thread.
+  Choice choose(const Tensor& logits, std::span<const Token> text);
+
+ private:
+  /// Applies the penalties and the suppressed tokens.
+  void adjust(std::span<float> logits, std::span<const Token> text) const;
+  Token draw(const Tensor& row);
+
+  GenerateOptions options_;
+  std::mt19937_64 random_;
+  std::map<Token, std::int64_t> times_chosen_;
 };
 
 /// Is given each token as soon as it is chosen, and returns whether to go on.
@@ -63,6 +103,12 @@ class Decoder {
   /// Stops when the text reaches the context length, if not before.
   std::vector<Token> generate(std::span<const Token> prompt, const GenerateOptions& options = {},
                               const TokenCallback& on_token = {});
+
+  /// Chooses the token that follows the text, and appends it.
+  Choice next(Sampler& sampler);
+
+  /// Replaces the text. The caches keep what they can of the start that the two share.
+  void set_text(std::span<const Token> tokens);
 
   /// The number of tokens in the text.
   std::int64_t length() const;

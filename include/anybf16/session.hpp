@@ -1,4 +1,4 @@
-// Running ONNX models.
+// Running ONNX models, and the checkpoints of language models.
 #pragma once
 
 #include <cstdint>
@@ -37,6 +37,10 @@ struct TensorInfo {
 /// The type and shape, like "bfloat16[batch,3,32,32]".
 std::string to_string(const TensorInfo& info);
 
+/// How the constant matrices of products are kept. Integers save time and memory, and lose
+/// accuracy.
+enum class WeightFormat : std::uint8_t { as_stored, int8, int4 };
+
 struct SessionOptions {
   std::string device = "cpu";
   /// Follows set_num_threads if not given.
@@ -45,6 +49,9 @@ struct SessionOptions {
   bool reproducible = false;
   /// Turning this off changes speed and memory, but no bit of any output.
   bool optimize = true;
+  WeightFormat weights = WeightFormat::as_stored;
+  /// If set, is told as the model loads how many bytes of weights are ready, and of how many.
+  std::function<void(std::int64_t done, std::int64_t total)> on_progress = {};
 };
 
 using Feeds = std::map<std::string, Tensor, std::less<>>;
@@ -52,6 +59,7 @@ using Feeds = std::map<std::string, Tensor, std::less<>>;
 /// A loaded model. Copies share it, and any number of threads may run it at once.
 class InferenceSession {
  public:
+  /// `model` is an ONNX file, or a folder with config.json and safetensors.
   /// Once this returns, the session does not depend on the files.
   explicit InferenceSession(const std::filesystem::path& model, const SessionOptions& options = {});
 
@@ -87,6 +95,9 @@ class InferenceSession {
 
 /// Each ONNX operator that can run, with the first opset from which it does.
 std::map<std::string, int> supported_operators();
+
+/// The values of "model_type" in the checkpoints that can run.
+std::vector<std::string> supported_architectures();
 
 #pragma GCC visibility pop
 

@@ -111,6 +111,9 @@ class InferenceSession:
         threads: int | None = None,
         reproducible: bool = False,
         optimize: bool = True,
+        *,
+        weights: str = "bf16",
+        on_progress: Callable[[int, int], object] | None = None,
     ) -> None: ...
     def run(
         self,
@@ -121,6 +124,30 @@ class InferenceSession:
     ) -> list[_Array]: ...
     def get_inputs(self) -> list[TensorInfo]: ...
     def get_outputs(self) -> list[TensorInfo]: ...
+
+class Choice:
+    @property
+    def token(self) -> int: ...
+    @property
+    def logprob(self) -> float: ...
+    @property
+    def alternatives(self) -> list[tuple[int, float]]: ...
+
+class Sampler:
+    def __init__(
+        self,
+        *,
+        temperature: float = 0.0,
+        top_p: float = 1.0,
+        top_k: int = 0,
+        min_p: float = 0.0,
+        seed: int = 0,
+        repetition_penalty: float = 1.0,
+        presence_penalty: float = 0.0,
+        frequency_penalty: float = 0.0,
+        suppress_tokens: Sequence[int] = ...,
+        logprobs: int | None = None,
+    ) -> None: ...
 
 class Decoder:
     def __init__(
@@ -144,10 +171,13 @@ class Decoder:
         suppress_tokens: Sequence[int] = ...,
         on_token: Callable[[int], bool | None] | None = None,
     ) -> list[int]: ...
+    def next(self, sampler: Sampler) -> Choice: ...
+    def set_text(self, tokens: Sequence[int]) -> None: ...
     def reset(self) -> None: ...
     @property
     def length(self) -> int: ...
 
+def supported_architectures() -> list[str]: ...
 def supported_operators() -> dict[str, int]: ...
 
 class Mismatch:

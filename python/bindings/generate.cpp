@@ -1,6 +1,7 @@
 #include "anybf16/generate.hpp"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
@@ -46,10 +47,38 @@ std::vector<Token> generate(Decoder& decoder, const std::vector<Token>& prompt,
   });
 }
 
+void construct_sampler(Sampler* self, double temperature, double top_p, std::int64_t top_k,
+                       double min_p, std::uint64_t seed, double repetition_penalty,
+                       double presence_penalty, double frequency_penalty,
+                       std::vector<Token> suppress_tokens, std::optional<std::int64_t> logprobs) {
+  new (self) Sampler({.temperature = temperature,
+                      .top_p = top_p,
+                      .seed = seed,
+                      .repetition_penalty = repetition_penalty,
+                      .suppress_tokens = std::move(suppress_tokens),
+                      .top_k = top_k,
+                      .min_p = min_p,
+                      .presence_penalty = presence_penalty,
+                      .frequency_penalty = frequency_penalty,
+                      .logprobs = logprobs});
+}
+
 }  // namespace
 
 void bind_generate(nb::module_& module) {
   const GenerateOptions defaults;
+  nb::class_<Choice>(module, "Choice",
+                     "A token, and its log-probabilities if those were asked for.")
+      .def_ro("token", &Choice::token)
+      .def_ro("logprob", &Choice::logprob)
+      .def_ro("alternatives", &Choice::alternatives);
+  nb::class_<Sampler>(module, "Sampler", "Chooses the tokens of one answer.")
+      .def("__init__", construct_sampler, nb::kw_only(), "temperature"_a = defaults.temperature,
+           "top_p"_a = defaults.top_p, "top_k"_a = defaults.top_k, "min_p"_a = defaults.min_p,
+           "seed"_a = defaults.seed, "repetition_penalty"_a = defaults.repetition_penalty,
+           "presence_penalty"_a = defaults.presence_penalty,
+           "frequency_penalty"_a = defaults.frequency_penalty,
+           "suppress_tokens"_a = defaults.suppress_tokens, "logprobs"_a = nb::none());
   nb::class_<Decoder>(module, "Decoder",
                       "One text that a language model is reading or writing, with its caches.\n\n"
                       "A call that raises leaves the text as it was.")
@@ -64,6 +93,13 @@ void bind_generate(nb::module_& module) {
            "suppress_tokens"_a = defaults.suppress_tokens, "on_token"_a = nb::none(),
            "Feeds the prompt, and returns the tokens that follow it, up to the context length.\n\n"
            "`on_token` is given each as it is chosen, and may return False to stop.")
+      .def("next", &Decoder::next, "sampler"_a, nb::call_guard<WithoutGil>(),
+           "Chooses the token that follows the text, and appends it.")
+      .def(
+          "set_text",
+          [](Decoder& decoder, const std::vector<Token>& tokens) { decoder.set_text(tokens); },
+          "tokens"_a, nb::call_guard<WithoutGil>(),
+          "Replaces the text. The caches keep what they can of the start that the two share.")
       .def("reset", &Decoder::reset, nb::call_guard<WithoutGil>(), "Forgets the text.")
       .def_prop_ro(
           "length",

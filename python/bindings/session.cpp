@@ -37,9 +37,23 @@ nb::object shape_of(const TensorInfo& info) {
   return shape;
 }
 
+WeightFormat format_named(const std::string& name) {
+  if (name == "int4") return WeightFormat::int4;
+  if (name == "int8") return WeightFormat::int8;
+  require(name == "bf16", R"(weights must be "bf16", "int8" or "int4", not {})", quote(name));
+  return WeightFormat::as_stored;
+}
+
 void construct(InferenceSession* self, nb::handle model, std::string device,
-               std::optional<int> threads, bool reproducible, bool optimize) {
-  const SessionOptions options{std::move(device), threads, reproducible, optimize};
+               std::optional<int> threads, bool reproducible, bool optimize,
+               const std::string& weights, const std::optional<nb::callable>& on_progress) {
+  SessionOptions options{std::move(device), threads, reproducible, optimize, format_named(weights)};
+  if (on_progress) {
+    options.on_progress = [&](std::int64_t done, std::int64_t total) {
+      const nb::gil_scoped_acquire acquire;
+      (*on_progress)(done, total);
+    };
+  }
   if (nb::bytes bytes; nb::try_cast(model, bytes)) {
     const WithoutGil unlocked;
     new (self)
@@ -96,9 +110,10 @@ void bind_session(nb::module_& module) {
       });
 
   nb::class_<InferenceSession>(module, "InferenceSession",
-                               "An ONNX model, loaded from a path or from bytes.")
+                               "An ONNX model from a path or from bytes, or a checkpoint's folder.")
       .def("__init__", construct, "path"_a, "device"_a = "cpu", "threads"_a = nb::none(),
-           "reproducible"_a = false, "optimize"_a = true)
+           "reproducible"_a = false, "optimize"_a = true, nb::kw_only(), "weights"_a = "bf16",
+           "on_progress"_a = nb::none())
       .def("run", run, "output_names"_a.none(), "input_feed"_a, nb::kw_only(),
            "keep_on_device"_a = false,
            "The named outputs, or all for None, as arrays of the library that the inputs came "
@@ -107,6 +122,8 @@ void bind_session(nb::module_& module) {
       .def("get_inputs", &InferenceSession::inputs)
       .def("get_outputs", &InferenceSession::outputs);
 
+  module.def("supported_architectures", supported_architectures,
+             "The values of model_type in the checkpoints that can run.");
   module.def("supported_operators", supported_operators,
              "Each ONNX operator that can run, with the first opset from which it does.");
 }

@@ -1,6 +1,6 @@
 #include "anybf16/convert.hpp"
 
-#include <fmt/base.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,4 +1,4 @@
-#include <fmt/base.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 #include <exception>
@@ -39,6 +39,14 @@ CLI::App* add_run(CLI::App& app, RunArguments& a) {
   command->add_option("--threads", a.session.threads, "The most threads to use [all cores]")
       ->type_name("N");
   add_memory_limit(*command);
+  const auto quantize_to = [&a](WeightFormat format) {
+    return [&a, format] { a.session.weights = format; };
+  };
+  command
+      ->add_flag_callback("--int4", quantize_to(WeightFormat::int4),
+                          "Quantise the weights to 4 bits")
+      ->excludes(command->add_flag_callback("--int8", quantize_to(WeightFormat::int8),
+                                            "The same to 8 bits"));
   command->add_flag("--reproducible", a.session.reproducible, "Give the same bits on every device");
   command->add_flag("--explain", a.explain, "Show the kernels chosen for each node, and why");
   command->add_flag("--profile", a.profile, "Run repeatedly, and show where the time goes");

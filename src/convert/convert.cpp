@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Runs the model, with floating-point feeds of any type.
-std::vector<Tensor> run(const onnx_import::LoadedModel& model, Feeds feeds) {
+std::vector<Tensor> run(const LoadedModel& model, Feeds feeds) {
   for (const auto* inputs : {&model.signature.required, &model.signature.optional})
     match_float_types(feeds, *inputs);
   return graph::run(model.graph, model.signature.bind(feeds));
@@ -37,7 +37,7 @@ std::vector<Sample> run_original(const ModelProto& proto, io::ProtoFile& file,
     model.observer = [&](const std::string& name, const Tensor& x) {
       record(measurements, name, x);
     };
-  const onnx_import::LoadedModel loaded(model);
+  const LoadedModel loaded(model);
   const std::vector<TensorInfo>& inputs = loaded.signature.required;
   std::vector<Sample> samples;
   for (const auto& data : options.calibration) {
@@ -60,7 +60,7 @@ std::vector<Sample> run_original(const ModelProto& proto, io::ProtoFile& file,
 std::vector<double> errors_of(const fs::path& path, const std::vector<Sample>& samples) {
   io::ProtoFile file(path);
   onnx_import::Model model(file, true);
-  const onnx_import::LoadedModel loaded(model);
+  const LoadedModel loaded(model);
   std::vector<double> errors;
   for (const Sample& sample : samples) {
     for (std::size_t i = 0; const Tensor& output : run(loaded, sample.feeds))

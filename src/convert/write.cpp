@@ -10,7 +10,6 @@
 namespace anybf16::conversion {
 namespace {
 
-constexpr int bf16 = TensorProto::BFLOAT16;
 /// Protobuf cannot read a message of 2 GB.
 constexpr std::int64_t max_message_bytes = (std::int64_t{1} << 31) - (1 << 20);
 /// Smaller tensors stay in the model, where tools look for shapes and axes.
@@ -30,7 +29,8 @@ std::vector<Payload> detach_tensors(ModelProto& model, const Names& f16_tensors,
                                     io::ProtoFile& file) {
   std::vector<Payload> payloads;
   for_each_message<TensorProto>(model, [&](TensorProto& tensor) {
-    const bool changes = tensor.data_type() == bf16 || f16_tensors.contains(tensor.name());
+    const bool changes =
+        tensor.data_type() == TensorProto::BFLOAT16 || f16_tensors.contains(tensor.name());
     if (!changes && tensor.data_location() != TensorProto::EXTERNAL) return;
     const Tensor source =
         with_context([&] { return "tensor " + quote(tensor.name()); },
@@ -76,7 +76,7 @@ void require_no_bf16(const std::filesystem::path& path) {
   ModelProto model;
   onnx_import::parse_model(io::ProtoFile(path), model);
   const auto check = [](std::int64_t type, const std::string& name) {
-    require(type != bf16, "{} would still be bfloat16", quote(name));
+    require(type != TensorProto::BFLOAT16, "{} would still be bfloat16", quote(name));
   };
   for_each_message<TensorProto>(model, [&](auto& x) { check(x.data_type(), x.name()); });
   for_each_message<onnx::ValueInfoProto>(model, [&](onnx::ValueInfoProto& info) {

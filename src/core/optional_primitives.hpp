@@ -2,6 +2,7 @@
 // operands, src/ops gets the same bits from those in primitives.hpp, or from the CPU.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 
@@ -16,7 +17,7 @@ struct Epilogue {
   std::span<const Tensor> operands;
 };
 
-/// A Matmul, Conv or Norm in f32 whose contiguous `out` gets the epilogue's result. Each operand is
+/// A product or a Norm in f32 whose contiguous `out` gets the epilogue's result. Each operand is
 /// [rows of `out`, its last axis], and along that last axis is contiguous or broadcast.
 template <class Primitive>
 struct Fused {
@@ -67,6 +68,29 @@ struct GatherColumns {
   const Tensor& out;
 };
 
+/// Sets the operands of a QuantizedMatmul to stand for the finite bf16 [k, n] `matrix`, with bf16
+/// scales and u8 zero points. Each block gets those with the least squared error, in which row i
+/// counts `importance[i]` times. That is contiguous f32, for whole blocks.
+struct Quantize {
+  const Tensor& matrix;
+  const Tensor& importance;
+  const Tensor& weights;
+  const Tensor& scales;
+  const Tensor& zeros;
+  const Quantization& how;
+};
+
+/// Where the sums of attention start for the query that is key `position` and sees the last
+/// `window` keys. Dropping the keys before that moves no term to another chain or partial sum, so a
+/// cache may do so. The softmax of a short window is one run.
+constexpr std::int64_t first_summed_key(std::int64_t position, std::int64_t window) {
+  const std::int64_t unit = window <= reduction_block / 2 ? contraction_block : reduction_block;
+  return std::max<std::int64_t>(position + 1 - window, 0) / unit * unit;
+}
+
+/// Squeezes `score` into (-cap, cap).
+inline Expr soft_capped(Expr score, double cap) { return tanh(score / cap) * cap; }
+
 /// out = softmax(queries @ keys' * scale + mask) @ values, with the bits of Matmul, Elementwise and
 /// Softmax in f32. The tensors are [batch, heads, sequence, size], and several query heads may
 /// share a key head.
@@ -80,6 +104,8 @@ struct Attention {
   std::optional<std::int64_t> causal_offset;  ///< Query i sees only the keys up to i + this.
   /// If set, gets the logarithm of each softmax's divisor, in f32 [batch, heads, sequence, 1].
   const Tensor* log_sums = nullptr;
+  double softcap = 0;       ///< Of the scaled scores. Zero for none.
+  std::int64_t window = 0;  ///< How many keys a causal query sees, with its own. Zero for all.
 };
 
 /// The rotary embedding of bf16 or f32 [batch, heads, sequence, size], by f32 angles that are

@@ -160,7 +160,7 @@ struct Quantization {
 
 /// Each block is an FMA chain of a * (weight - zero), which one more FMA scales and adds to a total
 /// that starts at +0. The tensors are contiguous:
-///   a        f32 [rows, whole blocks]
+///   a        bf16, f16 or f32 [rows, whole blocks]
 ///   weights  u8 [strips, words, strip_columns, 4], with a word's first weight in its low bits
 ///   scales   [strips, blocks, strip_columns]
 ///   zeros    Like the scales, or u8 with as many blocks to a byte as fit. 2^(bits - 1) if absent.

@@ -70,11 +70,18 @@ std::size_t output_position(const InferenceSession& session, std::string_view na
   return found - outputs.begin();
 }
 
+std::int64_t Caches::Cache::first_needed(std::int64_t length) const {
+  return window > 0 ? primitive::first_summed_key(length, window) : 0;
+}
+
 Caches::Caches(const InferenceSession& session, std::optional<std::int64_t> head_size) {
+  const auto& windows = SessionInternals::cache_rules(session).windows;
   for (const TensorInfo& input : session.inputs()) {
     if (!is_cache(input)) continue;
+    const auto window = windows.find(input.name);
     caches_.push_back({input, output_position(session, present_name(input.name)),
-                       first_shape(input, head_size), has_token_axis(input)});
+                       first_shape(input, head_size), has_token_axis(input),
+                       window != windows.end() ? window->second : 0});
   }
   require(!caches_.empty(), "the model has no cache, such as an input \"past_key_values.0.key\"");
   in_place_.resize(caches_.size());
@@ -85,7 +92,10 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
     Cache& cache = caches_[i];
     if (!cache.value) cache.value = ops::copy(ops::full(cache.first_shape, 0, cache.input.dtype));
     if (cache.grows_in_place && (!in_place_[i].storage || in_place_[i].spare() < count)) {
-      in_place_[i] = with_space_for(cache.value, count);
+      const std::int64_t first = cache.first_needed(length_);
+      in_place_[i] = with_space_for(
+          cache.value.slice(token_axis, first - cache.dropped, length_ - first), count);
+      cache.dropped = first;
       cache.value = in_place_[i].contents();
     }
     feeds.emplace(cache.input.name, std::move(cache.value));
@@ -98,7 +108,7 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
     cache.value = std::move(outputs[cache.output]);
     // This model makes its cache in some other way, so spare memory would only add a copy.
     if (cache.grows_in_place &&
-        (!in_place_[i].holds(cache.value) || in_place_[i].length != length_)) {
+        (!in_place_[i].holds(cache.value) || in_place_[i].length != length_ - cache.dropped)) {
       cache.grows_in_place = false;
       in_place_[i] = {};
     }
@@ -107,14 +117,19 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
 }
 
 void Caches::truncate(std::int64_t length) {
-  length_ = std::ranges::all_of(caches_, &Cache::grows_in_place) ? std::min(length_, length) : 0;
+  length = std::min(length_, length);
+  const auto can_go_back = [&](const Cache& cache) {
+    return cache.grows_in_place && cache.dropped <= cache.first_needed(length);
+  };
+  length_ = std::ranges::all_of(caches_, can_go_back) ? length : 0;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     if (length_ > 0) {
-      in_place_[i].length = length_;
+      in_place_[i].length = length_ - caches_[i].dropped;
       caches_[i].value = in_place_[i].contents();
     } else {
       in_place_[i] = {};
       caches_[i].value = {};
+      caches_[i].dropped = 0;
     }
   }
 }

@@ -30,7 +30,7 @@ class Caches {
   std::vector<Tensor> run(const InferenceSession& session, Feeds feeds, std::int64_t count);
 
   /// Keeps at most the first `length` tokens. Keeps none unless every cache has grown in place,
-  /// since a step overwrites or frees any other.
+  /// since a step overwrites or frees any other, and unless every window still has its keys.
   void truncate(std::int64_t length);
 
  private:
@@ -40,7 +40,12 @@ class Caches {
     Dims first_shape;
     /// Whether it is keys or values, and the model has so far appended to it in place.
     bool grows_in_place;
+    std::int64_t window;  ///< Zero for none.
     Tensor value = {};
+    std::int64_t dropped = 0;  ///< The first tokens, which have left the window.
+
+    /// The first token that a step after `length` tokens reads.
+    std::int64_t first_needed(std::int64_t length) const;
   };
 
   std::vector<Cache> caches_;

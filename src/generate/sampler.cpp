@@ -1,17 +1,18 @@
-#include "generate/sampler.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
 
 #include "anybf16/array.hpp"
+#include "anybf16/generate.hpp"
 #include "base/check.hpp"
 #include "base/float_environment.hpp"
 #include "core/context.hpp"
 #include "ops/host.hpp"
+#include "ops/normalize.hpp"
+#include "ops/reduce.hpp"
 
-namespace anybf16::generate {
+namespace anybf16 {
 namespace {
 
 /// Of a contiguous f32 tensor.
@@ -37,9 +38,26 @@ std::vector<Token> nucleus(std::span<const float> probabilities, double top_p) {
   return tokens;
 }
 
+/// The `count` tokens with the greatest logits, the best first.
+std::vector<Token> best_tokens(const Tensor& logits, std::int64_t count) {
+  if (count == 0) return {};
+  return ops::to_ints(ops::top_k(logits, 0, std::min(count, logits.size()), true));
+}
+
+/// Of the model's own row of f32 logits.
+Choice with_logprobs(Token token, const Tensor& logits, std::int64_t alternatives) {
+  const Tensor row = ops::softmax(logits, 0, ops::SoftmaxForm::log);
+  const std::span<const float> logprobs = elements(row);
+  Choice choice{token, logprobs[token]};
+  for (const Token other : best_tokens(logits, alternatives))
+    choice.alternatives.emplace_back(other, logprobs[other]);
+  return choice;
+}
+
 }  // namespace
 
-Sampler::Sampler(const GenerateOptions& options) : options_(options), random_(options.seed) {
+Sampler::Sampler(GenerateOptions given) : options_(std::move(given)), random_(options_.seed) {
+  const GenerateOptions& options = options_;
   using Limits = std::numeric_limits<float>;
   require(options.temperature >= 0 && options.temperature <= Limits::max(),
           "the temperature must be finite and at least 0, not {}", options.temperature);
@@ -48,6 +66,13 @@ Sampler::Sampler(const GenerateOptions& options) : options_(options), random_(op
   require(
       options.repetition_penalty >= Limits::min() && options.repetition_penalty <= Limits::max(),
       "the repetition penalty must be finite and above 0, not {}", options.repetition_penalty);
+  require(options.top_k >= 0, "top_k must be at least 0, not {}", options.top_k);
+  require(options.min_p >= 0 && options.min_p <= 1, "min_p must be from 0 to 1, not {}",
+          options.min_p);
+  for (const double penalty : {options.presence_penalty, options.frequency_penalty})
+    require(std::abs(penalty) <= Limits::max(), "a penalty must be finite, not {}", penalty);
+  require(options.logprobs.value_or(0) >= 0, "logprobs must be at least 0, not {}",
+          options.logprobs.value_or(0));
   for (const Token token : options.suppress_tokens) {
     require(token >= 0, "suppressed token {} is negative", token);
   }
@@ -63,26 +88,47 @@ void Sampler::adjust(std::span<float> logits, std::span<const Token> text) const
       logits[token] = logits[token] < 0 ? logits[token] * penalty : logits[token] / penalty;
     }
   }
+  for (const auto& [token, times] : times_chosen_) {
+    if (token < std::ssize(logits))
+      logits[token] -=
+          static_cast<float>(options_.presence_penalty + options_.frequency_penalty * times);
+  }
   for (const Token token : options_.suppress_tokens) {
     if (token < std::ssize(logits)) logits[token] = -std::numeric_limits<float>::infinity();
   }
 }
 
-Token Sampler::choose(const Tensor& logits, std::span<const Token> text) {
+Choice Sampler::choose(const Tensor& logits, std::span<const Token> text) {
   const ContextScope on_the_cpu({.threads = 1});
   const DefaultFloatEnvironment environment;
   const Tensor row = cast(logits.at(0, 0), DType::f32);
   adjust(elements(row), text);
+  const Token token = draw(row);
+  ++times_chosen_[token];
+  if (!options_.logprobs) return {token};
+  return with_logprobs(token, cast(logits.at(0, 0), DType::f32), *options_.logprobs);
+}
+
+Token Sampler::draw(const Tensor& row) {
   const Token likeliest = ops::to_int(argmax(row));
   const Tensor greatest = row.at(0, likeliest);
   require(std::isfinite(*greatest.data<float>()), "the model gave token {} the logit {}", likeliest,
           *greatest.data<float>());
   if (options_.temperature < std::numeric_limits<float>::min()) return likeliest;
 
+  if (options_.top_k > 0) {
+    const float least = elements(row)[best_tokens(row, options_.top_k).back()];
+    std::ranges::replace_if(
+        elements(row), [&](float logit) { return logit < least; },
+        -std::numeric_limits<float>::infinity());
+  }
   // Our own softmax and no standard distribution, so that the draw does not depend on a library.
   const Tensor distribution = softmax(divide(subtract(row, greatest), options_.temperature));
   const std::span<const float> probabilities = elements(distribution);
-  const std::vector<Token> tokens = nucleus(probabilities, options_.top_p);
+  std::vector<Token> tokens = nucleus(probabilities, options_.top_p);
+  std::erase_if(tokens, [&](Token t) {
+    return probabilities[t] < options_.min_p * probabilities[likeliest];
+  });
   const double mass = std::accumulate(tokens.begin(), tokens.end(), 0.0,
                                       [&](double sum, Token t) { return sum + probabilities[t]; });
   double left = std::ldexp(static_cast<double>(random_() >> 11), -53) * mass;
@@ -93,4 +139,4 @@ Token Sampler::choose(const Tensor& logits, std::span<const Token> text) {
   return likeliest;
 }
 
-}  // namespace anybf16::generate
+}  // namespace anybf16

@@ -30,6 +30,7 @@ Tensor values_for(const TensorInfo& input, const Step& step) {
   if (input.name == "position_ids")
     return ops::arange(step.past + count).slice(0, step.past, count);
   if (input.name == "num_logits_to_keep") return ops::from_ints({&step.logit_count, 1}).at(0, 0);
+  if (input.name == "text_length") return ops::from_ints({&step.text_length, 1}).at(0, 0);
   if (input.name == "use_cache_branch") return ops::scalar(step.past > 0 ? 1 : 0, DType::boolean);
   fail("input {} is not a known one of language models", quote(input.name));
 }

@@ -9,6 +9,7 @@ struct Step {
   std::span<const Token> tokens;
   std::int64_t past;         ///< How many tokens came before.
   std::int64_t logit_count;  ///< How many of the last tokens need logits.
+  std::int64_t text_length;  ///< What the rotary factors are chosen for.
 };
 
 /// Throws if the model has an input whose meaning is not known.

@@ -11,9 +11,11 @@
 #include "graph/nodes/arithmetic.hpp"
 #include "graph/nodes/attention.hpp"
 #include "graph/nodes/control_flow.hpp"
+#include "graph/nodes/experts.hpp"
 #include "graph/nodes/movement.hpp"
 #include "graph/nodes/opaque.hpp"
 #include "graph/nodes/products.hpp"
+#include "graph/nodes/recurrent.hpp"
 #include "graph/nodes/views.hpp"
 #include "graph/value.hpp"
 
@@ -26,9 +28,10 @@ namespace anybf16::graph {
 ///   std::string attributes()    What printing should show of its fields, if anything.
 using Operation =
     std::variant<Elementwise, Reduce, Softmax, Norm, PerChannel, Matmul, Gemm, QuantizedMatmul,
-                 Conv, Attention, Rotate, SpelledAttention, SpelledRotate, ShapeOf, Reshape,
-                 Squeeze, Unsqueeze, Transpose, Expand, Slice, Split, Concat, Gather,
-                 GatherElements, GatherColumns, If, Loop, Scan, Opaque>;
+                 Conv, Attention, Rotate, SpelledAttention, SpelledRotate, CausalConv,
+                 LinearAttention, ChooseExperts, Experts, ShapeOf, Reshape, Squeeze, Unsqueeze,
+                 Transpose, Expand, Slice, Split, Concat, Gather, GatherElements, GatherColumns, If,
+                 Loop, Scan, Opaque>;
 
 /// What a node stands for in the model's file.
 struct Origin {

@@ -1,5 +1,6 @@
 #include "graph/prepare.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "base/check.hpp"
@@ -23,19 +24,33 @@ void find_shared_weights(const Graph& graph, std::map<const Buffer*, const Graph
   }
 }
 
+std::int64_t bytes_of_constants(const Graph& graph) {
+  std::map<const Buffer*, std::int64_t> buffers;
+  for (const Value& value : graph.values) {
+    if (value.constant) buffers[value.constant.buffer()] = value.constant.span_in_buffer().second;
+  }
+  std::int64_t total = 0;
+  for (const auto& [buffer, bytes] : buffers) total += bytes;
+  for (const Node& node : graph.nodes) {
+    for (const Subgraph& subgraph : node.subgraphs) total += bytes_of_constants(*subgraph.graph);
+  }
+  return total;
+}
+
 void run_passes(Editor& editor) {
   for (const auto pass :
        {remove_dead_nodes, keep_weights_narrow, fold_constants, broadcast_uniform_constants,
         sink_constants, simplify_transposes, fuse_norms, fuse_rotary, join_products,
-        fuse_elementwise, fuse_attention, fuse_epilogues, pack_weights, delay_constant_nodes}) {
+        quantize_weights, fuse_elementwise, fuse_attention, fuse_epilogues, pack_weights,
+        delay_constant_nodes}) {
     pass(editor);
     Interruptible::poll();
   }
 }
 
-void prepare(Graph& graph, bool optimize, SharedWeights& shared) {
-  Editor editor(graph, shared);
-  if (optimize) {
+void prepare(Graph& graph, const PrepareOptions& options, SharedWeights& shared) {
+  Editor editor(graph, shared, options.weight_bits);
+  if (options.optimize || options.weight_bits != 0) {
     run_passes(editor);
   } else {
     for (const Node& node : editor.nodes()) infer_shapes(graph, node);
@@ -47,19 +62,27 @@ void prepare(Graph& graph, bool optimize, SharedWeights& shared) {
     pass_shapes_to_subgraphs(graph, node);
     for (const Subgraph& subgraph : node.subgraphs) {
       with_context([&] { return label_of(node.origin); },
-                   [&] { prepare(*subgraph.graph, optimize, shared); });
+                   [&] { prepare(*subgraph.graph, options, shared); });
     }
   }
-  graph.plan = std::make_shared<Plan>(graph, optimize);
+  graph.plan = std::make_shared<Plan>(graph, options.optimize);
 }
 
 }  // namespace
 
-void prepare(Graph& graph, bool optimize) {
+void prepare(Graph& graph, const PrepareOptions& options) {
   SharedWeights shared;
   std::map<const Buffer*, const Graph*> owners;
   find_shared_weights(graph, owners, shared);
-  prepare(graph, optimize, shared);
+  if (!options.on_progress) return prepare(graph, options, shared);
+
+  const std::int64_t total = bytes_of_constants(graph);
+  std::int64_t done = 0;
+  shared.on_converted = [&](std::int64_t bytes) {
+    options.on_progress(std::min(done += bytes, total), total);
+  };
+  prepare(graph, options, shared);
+  options.on_progress(total, total);
 }
 
 }  // namespace anybf16::graph

@@ -1,12 +1,23 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+
 #include "graph/graph.hpp"
 
 namespace anybf16::graph {
 
+struct PrepareOptions {
+  /// Without this, constants are only uploaded, and a run copies each node's results to new
+  /// row-major tensors. Quantising runs the passes all the same, since it needs them.
+  bool optimize = true;
+  int weight_bits = 0;  ///< 4 or 8 to quantise the weights of products.
+  /// If set, is told now and then how many bytes of weights are ready, and of how many.
+  std::function<void(std::int64_t done, std::int64_t total)> on_progress = {};
+};
+
 /// Makes a graph and its subgraphs ready to run in the current context: runs the passes, and makes
-/// the plans. Without `optimize` constants are only uploaded, and a run copies each node's results
-/// to new row-major tensors.
-void prepare(Graph& graph, bool optimize);
+/// the plans.
+void prepare(Graph& graph, const PrepareOptions& options);
 
 }  // namespace anybf16::graph

@@ -27,9 +27,10 @@ Tensor grouped_matmul(const Tensor& a, const Tensor& b, DType dtype) {
   return reshape(product, a.shape().first(3) + Dims{b.shape(3)});
 }
 
-/// Takes the products of the queries from `first_query` on to `stage`, in one pass.
-Tensor adjust(const Tensor& products, std::int64_t first_query, const AttentionOptions& options,
-              ScoreStage stage) {
+/// Takes the products of the queries from `first_query` on with the keys from `first_key` on to
+/// `stage`, in one pass.
+Tensor adjust(const Tensor& products, std::int64_t first_query, std::int64_t first_key,
+              const AttentionOptions& options, ScoreStage stage) {
   Program program;
   std::list<Tensor> tensors;
   std::vector<const Tensor*> inputs;
@@ -42,13 +43,13 @@ Tensor adjust(const Tensor& products, std::int64_t first_query, const AttentionO
 
   Expr score = input(products) * *options.scale;
   if (stage >= ScoreStage::capped && options.softcap > 0) {
-    score = tanh(score / options.softcap) * options.softcap;
+    score = primitive::soft_capped(score, options.softcap);
   }
   const auto keep_if = [&](Expr visible) {
     score = select(visible, score, score.constant(-std::numeric_limits<double>::infinity()));
   };
   if (stage >= ScoreStage::masked && options.mask) {
-    const Expr mask = input(options.mask.slice(2, first_query, rows).slice(3, 0, columns));
+    const Expr mask = input(options.mask.slice(2, first_query, rows).slice(3, first_key, columns));
     if (mask.dtype() == DType::boolean) {
       keep_if(mask);
     } else {
@@ -56,12 +57,16 @@ Tensor adjust(const Tensor& products, std::int64_t first_query, const AttentionO
     }
   }
   if (stage >= ScoreStage::masked && options.causal_offset) {
-    const auto offset = static_cast<double>(first_query + *options.causal_offset);
-    keep_if(input(arange(columns)) <= input(arange(rows).unsqueeze(1)) + offset);
+    const auto offset = static_cast<double>(first_query + *options.causal_offset - first_key);
+    const Expr key = input(arange(columns));
+    const Expr own_key = input(arange(rows).unsqueeze(1)) + offset;
+    keep_if(key <= own_key);
+    if (options.window > 0) keep_if(key > own_key - static_cast<double>(options.window));
   }
   if (stage >= ScoreStage::masked && options.key_counts) {
     const Tensor counts = reshape(options.key_counts, {products.shape(0), 1, 1, 1});
-    keep_if(input(arange(columns)) < cast(input(counts), DType::i64));
+    keep_if(input(arange(columns)) + static_cast<double>(first_key) <
+            cast(input(counts), DType::i64));
   }
   program.finish(score);
   return evaluate(program, inputs);
@@ -90,10 +95,10 @@ AttentionOptions completed(const Tensor& queries, const Tensor& keys, const Tens
 /// Returns false if the device has no one kernel for all of this.
 bool try_fused(const Tensor& queries, const Tensor& keys, const Tensor& values,
                const AttentionOptions& options, const Tensor& out, const Tensor* log_sums) {
-  return !options.wanted_scores && !options.key_counts && options.softcap <= 0 && out.size() > 0 &&
-         current_backend().try_launch(primitive::Attention{queries, keys, values, options.mask, out,
-                                                           *options.scale, options.causal_offset,
-                                                           log_sums});
+  return !options.wanted_scores && !options.key_counts && out.size() > 0 &&
+         current_backend().try_launch(primitive::Attention{
+             queries, keys, values, options.mask, out, *options.scale, options.causal_offset,
+             log_sums, options.softcap, options.window});
 }
 
 }  // namespace
@@ -123,9 +128,13 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
   // mask hides from a whole block. Their terms would be exact zeros, unless a value is not finite.
   constexpr std::int64_t block_scores = 1 << 19;
   const std::int64_t scores_per_query = element_count(queries.shape().first(2) + Dims{key_count});
+  constexpr std::int64_t least_rows = 48;
+  // With more, the softmax of a short window would not be one run.
+  const std::int64_t most_rows = options.window > 0 ? reduction_block / 4 : block_scores;
   const std::int64_t block =
-      options.wanted_scores ? length
-                            : std::max<std::int64_t>(48, block_scores / (scores_per_query + 1));
+      options.wanted_scores
+          ? length
+          : std::clamp(block_scores / (scores_per_query + 1), least_rows, most_rows);
 
   const bool skips = options.causal_offset && !options.wanted_scores &&
                      std::min(block, length) + *options.causal_offset < key_count &&
@@ -135,16 +144,21 @@ Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& valu
     const std::int64_t rows = std::min(block, length - first);
     const std::int64_t seen =
         skips ? std::min(key_count, first + rows + *options.causal_offset) : key_count;
-    const Tensor products =
-        grouped_matmul(queries.slice(2, first, rows), keys.slice(2, 0, seen).move_axis(2, 3), wide);
-    const Tensor weights = softmax(adjust(products, first, options, ScoreStage::masked), -1,
+    const std::int64_t start =
+        options.window > 0
+            ? primitive::first_summed_key(first + options.causal_offset.value_or(0), options.window)
+            : 0;
+    const Tensor products = grouped_matmul(
+        queries.slice(2, first, rows), keys.slice(2, start, seen - start).move_axis(2, 3), wide);
+    const Tensor weights = softmax(adjust(products, first, start, options, ScoreStage::masked), -1,
                                    SoftmaxForm::zero_if_all_masked);
     if (const auto stage = options.wanted_scores) {
-      result.scores = convert(
-          stage == ScoreStage::normalized ? weights : adjust(products, first, options, *stage),
-          dtype);
+      result.scores =
+          convert(stage == ScoreStage::normalized ? weights
+                                                  : adjust(products, first, start, options, *stage),
+                  dtype);
     }
-    const Tensor part = grouped_matmul(weights, values.slice(2, 0, seen), dtype);
+    const Tensor part = grouped_matmul(weights, values.slice(2, start, seen - start), dtype);
     if (rows == length) return {part, result.scores};
     copy_into(part, result.values.slice(2, first, rows));
     first += rows;

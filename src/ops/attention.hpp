@@ -15,6 +15,8 @@ struct AttentionOptions {
   double softcap = 0;           ///< Zero for none.
   /// If given, query i sees only the keys up to i + causal_offset.
   std::optional<std::int64_t> causal_offset;
+  /// How many keys a causal query sees, with its own. Zero for all. Not with `wanted_scores`.
+  std::int64_t window = 0;
   /// Optional. Booleans that say which keys count, or numbers to add to the scores.
   Tensor mask;
   /// Optional. How many keys count in each item of the batch.

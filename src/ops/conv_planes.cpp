@@ -12,8 +12,8 @@ namespace anybf16::ops {
 namespace {
 
 /// The windows and the sums of a piece have about this many elements.
-constexpr std::int64_t piece_elements = 96 << 10;
-constexpr std::int64_t least_piece_pixels = 256;
+constexpr std::int64_t plane_piece_elements = 96 << 10;
+constexpr std::int64_t least_plane_pixels = 256;
 
 /// [batch, groups, window size..., channels of a group, positions...].
 Tensor windows_of(const Tensor& x, const Window& window, std::int64_t groups,
@@ -60,7 +60,8 @@ void conv_planes(const Tensor& x, const Tensor& filter, const Tensor& bias, cons
   const auto cut_axes = [&](const Tensor& t) {
     return Dims{0, 1} + Dims::range(t.rank() - positions.size(), t.rank());
   };
-  const std::int64_t pixels = std::max(least_piece_pixels, piece_elements / (terms + outputs));
+  const std::int64_t pixels =
+      std::max(least_plane_pixels, plane_piece_elements / (terms + outputs));
   for_each_piece(Dims{x.shape(0), groups} + positions, pixels, [&](const Piece& piece) {
     const auto own_groups = [&](const Tensor& t) {
       return t.slice(0, piece.first[1], piece.extents[1]);

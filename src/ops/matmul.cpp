@@ -19,8 +19,6 @@ constexpr std::int64_t many_columns = 1024;
 /// Whether the rows of a product by a k by n matrix are too short for the kernels' tiles.
 bool is_narrow(std::int64_t k, std::int64_t n) { return n <= (k < few_terms ? 24 : 8); }
 
-Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }
-
 Tensor with_batch(const Tensor& x, const Dims& batch) {
   return x.broadcast_to(batch + x.shape().from(x.rank() - 2));
 }

@@ -22,7 +22,10 @@ Tensor gemm(const Tensor& a, const Tensor& b, const Tensor& c, double alpha, dou
 /// the result.
 Tensor pack_matrix(const Tensor& b);
 
-// What matmul and convolution share.
+// What matmul, convolution and attention share.
+
+/// The axes before those of the matrices.
+inline Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }
 
 /// Throws unless the types of `a`, `b` and the result have one accumulator type.
 void require_contractible(const Tensor& a, const Tensor& b, DType dtype);

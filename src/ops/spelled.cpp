@@ -34,8 +34,6 @@ Tensor attend_in_steps(const Operands& x, const SpelledAttentionOptions& options
   return matmul(convert(weights, options.weights_type), x.values, options.weights_type);
 }
 
-Dims batch_of(const Tensor& x) { return x.shape().first(x.rank() - 2); }
-
 /// Nothing unless the operands are matrices that suit each other, and `adjust` keeps that shape.
 std::optional<Dims> shape_of_scores(const Operands& x, const Epilogue& adjust) {
   if (x.queries.rank() < 2 || x.keys.rank() < 2 || x.values.rank() < 2 ||

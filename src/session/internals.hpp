@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "anybf16/session.hpp"
+#include "frontends/checkpoint/import.hpp"
 #include "graph/executor.hpp"
 
 namespace anybf16 {
@@ -12,6 +13,9 @@ struct SessionInternals {
   /// `InferenceSession::run_in_place`, with all of the executor's options.
   static std::vector<Tensor> run(const InferenceSession& session, Feeds feeds,
                                  const graph::RunOptions& options);
+
+  /// An ONNX model has none.
+  static const checkpoint::CacheRules& cache_rules(const InferenceSession& session);
 };
 
 }  // namespace anybf16

@@ -3,10 +3,12 @@
 #include <unordered_map>
 
 #include "frontends/onnx/scope.hpp"
-#include "graph/prepare.hpp"
 
-namespace anybf16::onnx_import {
+namespace anybf16 {
 namespace {
+
+using onnx_import::declared_shape;
+using onnx_import::Model;
 
 Signature read_signature(Model& model) {
   std::unordered_map<std::string, const onnx::TensorProto*> initializers;
@@ -33,26 +35,34 @@ Signature read_signature(Model& model) {
 }
 
 graph::Graph import_main_graph(Model& model, const Signature& signature) {
-  std::vector<GraphInput> inputs;
+  std::vector<onnx_import::GraphInput> inputs;
   inputs.reserve(signature.required.size() + signature.optional.size());
   for (const TensorInfo& input : signature.required)
-    inputs.push_back({input.name, input.dtype, fixed_extents(input.shape)});
+    inputs.push_back({input.name, input.dtype, onnx_import::fixed_extents(input.shape)});
   // Nothing checks that a default has the declared shape.
   for (const TensorInfo& input : signature.optional) inputs.push_back({input.name, input.dtype});
   graph::Graph graph;
-  Scope(model, graph).import_graph(model.proto.graph(), inputs);
+  onnx_import::Scope(model, graph).import_graph(model.proto.graph(), inputs);
   return graph;
 }
 
 }  // namespace
 
-LoadedModel::LoadedModel(Model& model)
+LoadedModel::LoadedModel(Model& model, const graph::PrepareOptions& options)
     : signature(read_signature(model)), graph(import_main_graph(model, signature)) {
-  graph::prepare(graph, model.optimize);
+  graph::prepare(graph, options);
   for (const onnx::ValueInfoProto& output : model.proto.graph().output()) {
     const DType dtype = graph.values[graph.outputs[outputs.size()]].dtype;
     outputs.push_back({output.name(), dtype, declared_shape(output)});
   }
 }
 
-}  // namespace anybf16::onnx_import
+LoadedModel::LoadedModel(checkpoint::Imported imported, const graph::PrepareOptions& options)
+    : graph(std::move(imported.graph)),
+      outputs(std::move(imported.outputs)),
+      cache_rules(std::move(imported.rules)) {
+  signature.required = std::move(imported.inputs);
+  graph::prepare(graph, options);
+}
+
+}  // namespace anybf16

@@ -2,6 +2,7 @@
 
 #include "base/float_environment.hpp"
 #include "core/host_memory.hpp"
+#include "frontends/checkpoint/architecture.hpp"
 #include "ops/devices.hpp"
 #include "ops/movement.hpp"
 #include "session/internals.hpp"
@@ -16,38 +17,69 @@ Context context_for(const SessionOptions& options) {
   return {&ops::backend_named(options.device), options.threads.value_or(0), options.reproducible};
 }
 
+graph::PrepareOptions prepare_options(const SessionOptions& options) {
+  const int bits = options.weights == WeightFormat::int4   ? 4
+                   : options.weights == WeightFormat::int8 ? 8
+                                                           : 0;
+  return {.optimize = options.optimize, .weight_bits = bits, .on_progress = options.on_progress};
+}
+
+LoadedModel load_onnx(io::ProtoFile file, const graph::PrepareOptions& options) {
+  LoadedModel loaded = [&] {
+    onnx_import::Model model(file, options.optimize || options.weight_bits != 0);
+    return LoadedModel(model, options);
+  }();
+  release_idle_memory();
+  file.detach_tensors();
+  return loaded;
+}
+
+LoadedModel load_checkpoint(const std::filesystem::path& folder,
+                            const graph::PrepareOptions& options) {
+  checkpoint::Imported imported = checkpoint::import_checkpoint(folder);
+  const std::vector<io::Contents> files = imported.files;
+  LoadedModel loaded(std::move(imported), options);
+  release_idle_memory();
+  for (const io::Contents& file : files) file.detach_tensors();
+  return loaded;
+}
+
 }  // namespace
 
 struct InferenceSession::State {
-  static std::shared_ptr<const State> load(io::ProtoFile file, const Context& context,
-                                           bool optimize) {
+  /// Calls `load` in the context.
+  template <class Load>
+  static std::shared_ptr<const State> make(const Context& context, const Load& load) {
     const ContextScope scope(context);
     const DefaultFloatEnvironment environment;
-    const auto import = [&] {
-      onnx_import::Model model(file, optimize);
-      return onnx_import::LoadedModel(model);
-    };
-    auto state = std::make_shared<State>(context, import());
-    release_idle_memory();
-    file.detach_tensors();
-    return state;
+    return std::make_shared<State>(context, load());
   }
 
   Context context;
-  onnx_import::LoadedModel model;
+  LoadedModel model;
 };
 
 InferenceSession::InferenceSession(const std::filesystem::path& model,
                                    const SessionOptions& options) {
-  const Context context = context_for(options);
-  state_ =
-      with_context([&] { return quote(model.string()); },
-                   [&] { return State::load(io::ProtoFile(model), context, options.optimize); });
+  const auto load = [&] {
+    return std::filesystem::is_directory(model)
+               ? load_checkpoint(model, prepare_options(options))
+               : load_onnx(io::ProtoFile(model), prepare_options(options));
+  };
+  state_ = State::make(context_for(options),
+                       [&] { return with_context([&] { return quote(model.string()); }, load); });
 }
 
 InferenceSession InferenceSession::from_bytes(std::string model, const SessionOptions& options) {
-  return InferenceSession(State::load(io::ProtoFile(io::Contents::hold(std::move(model))),
-                                      context_for(options), options.optimize));
+  return InferenceSession(State::make(context_for(options), [&] {
+    return load_onnx(io::ProtoFile(io::Contents::hold(std::move(model))), prepare_options(options));
+  }));
+}
+
+std::vector<std::string> supported_architectures() { return checkpoint::model_types(); }
+
+const checkpoint::CacheRules& SessionInternals::cache_rules(const InferenceSession& session) {
+  return session.state_->model.cache_rules;
 }
 
 const std::vector<TensorInfo>& InferenceSession::inputs() const {

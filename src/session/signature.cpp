@@ -28,7 +28,6 @@ std::string to_string(const TensorInfo& info) {
   return fmt::format("{}[{}]", info.dtype, fmt::join(extents, ","));
 }
 
-namespace onnx_import {
 namespace {
 
 Tensor checked(const TensorInfo& info, const Tensor& fed) {
@@ -79,5 +78,4 @@ std::vector<Tensor> Signature::bind(const Feeds& feeds) const {
   return inputs;
 }
 
-}  // namespace onnx_import
 }  // namespace anybf16

@@ -5,7 +5,7 @@
 
 #include "anybf16/session.hpp"
 
-namespace anybf16::onnx_import {
+namespace anybf16 {
 
 struct Signature {
   std::vector<TensorInfo> required;
@@ -17,4 +17,4 @@ struct Signature {
   std::vector<Tensor> bind(const Feeds& feeds) const;
 };
 
-}  // namespace anybf16::onnx_import
+}  // namespace anybf16

@@ -112,6 +112,14 @@ void add_bf16_only(std::vector<Work>& works) {
 }
 
 void add_language_model_works(DType t, std::vector<Work>& works) {
+  works.push_back({"attention with a window and a cap", [=] {
+                     const Tensor keys = sample(t, {1, 2, 300, 24});
+                     ops::AttentionOptions options;
+                     options.softcap = 3;
+                     options.causal_offset = 280;
+                     options.window = 19;
+                     return ops::attention(sample(t, {1, 4, 20, 24}), keys, keys, options).values;
+                   }});
   for (const int bits : {4, 8}) {
     works.push_back(
         {"quantised matmul", [=] {

@@ -1,5 +1,5 @@
 # Coverage guides the fuzzers through the checks and the shape rules. In kernels it would only slow them.
-foreach(layer core ops graph io onnx session convert)
+foreach(layer core ops graph io onnx checkpoint session convert)
   target_compile_options(anybf16_${layer} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()
 

@@ -10,7 +10,7 @@ using PrintTest = GraphTest;
 TEST_F(PrintTest, ShowsEachNodeWithWhatIsKnownOfItsResult) {
   const ValueId product = node(Matmul{}, {input({-1, 64}), twos({64, 32})});
   graph.outputs = {node(Reshape{}, {unary(Op::gelu, product), list({0, 4, -1})})};
-  prepare(graph, true);
+  prepare(graph, {});
   EXPECT_EQ(to_string(graph),
             "graph(%0)\n"
             "  %3 = matmul(%0, constant bfloat16[64,32] in panels) then gelu : bfloat16[s0,32]\n"

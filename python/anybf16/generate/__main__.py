@@ -1,129 +1,171 @@
-"""Answer a prompt with a language model."""
+"""Answer a prompt with a language model, or chat with one."""
 
 import argparse
 import io
+import json
 import math
 import os
 import sys
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import anybf16
-from anybf16.generate.config import GenerationSettings
 
-_MAX_TOKENS = 256
+if TYPE_CHECKING:
+    from anybf16.generate.model import Answer, LanguageModel, Prompt
+
+_POSITIVE = (lambda n: 1 <= n < 2**63, "at least 1 and below 2^63")
 _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     "seed": (lambda n: 0 <= n < 2**64, "at least 0 and below 2^64"),
-    "max-tokens": (lambda n: 1 <= n < 2**63, "at least 1 and below 2^63"),
-    "context-length": (lambda n: 1 <= n < 2**63, "at least 1 and below 2^63"),
+    "max-tokens": _POSITIVE,
+    "context-length": _POSITIVE,
+    "threads": (lambda n: 1 <= n < 2**31, "at least 1 and below 2^31"),
     "repetition-penalty": (lambda r: 0 < r < math.inf, "finite and above 0"),
+    "presence-penalty": (math.isfinite, "finite"),
+    "frequency-penalty": (math.isfinite, "finite"),
     "temperature": (lambda t: 0 <= t < math.inf, "finite and at least 0"),
     "top-p": (lambda p: 0 < p <= 1, "above 0 and at most 1"),
+    "top-k": (lambda n: 0 <= n < 2**63, "at least 0 and below 2^63"),
+    "min-p": (lambda p: 0 <= p <= 1, "from 0 to 1"),
 }
+# The arguments that are options of `LanguageModel.stream`.
+_ANSWER_OPTIONS = (
+    *("max_tokens", "stop", "template_variables"),
+    *("temperature", "top_p", "top_k", "min_p", "seed"),
+    *("repetition_penalty", "presence_penalty", "frequency_penalty"),
+)
+
+
+def json_object(text: str) -> dict[str, Any]:
+    if isinstance(value := json.loads(text), dict):
+        return value
+    raise ValueError(text)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m anybf16.generate", description=__doc__)
     add = parser.add_argument
-    add("model", help="a Hugging Face name, or a folder with an ONNX export or a checkpoint")
-    add("prompt")
+    add("model", help="a Hugging Face name, or a folder with a checkpoint or an ONNX export")
+    add("prompt", nargs="?", help='"-" for standard input; with none, a chat, a line at a time')
     add("--onnx", metavar="FILE", help="which of the model's exports to run")
-    add("--int4", action="store_true", help="quantise the weights to 4 bits, once")
+    formats = parser.add_mutually_exclusive_group()
+    for bits in (4, 8):
+        formats.add_argument(
+            f"--int{bits}",
+            dest="weights",
+            action="store_const",
+            const=f"int{bits}",
+            default="bf16",
+            help=f"quantise the weights to {bits} bits",
+        )
     add("--device", default="cpu", help="cpu (the default), opencl:N or cuda:N")
     add("--threads", type=int, metavar="N")
     add("--reproducible", action="store_true", help="the same bits on every device")
     add("--max-tokens", type=int, metavar="N", help="default: 256, or the model's own if less")
     add("--context-length", type=int, metavar="N", help="default: the model's")
+    add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
     add("--repetition-penalty", type=float, metavar="R", help="default: the model's, or 1")
+    add("--presence-penalty", type=float, default=0, metavar="X", help="default: 0")
+    add("--frequency-penalty", type=float, default=0, metavar="X", help="default: 0")
     add("--temperature", type=float, default=0, metavar="T", help="default: 0, which is greedy")
     add("--top-p", type=float, default=1, metavar="P", help="default: 1")
+    add("--top-k", type=int, default=0, metavar="K", help="default: 0, for all tokens")
+    add("--min-p", type=float, default=0, metavar="P", help="default: 0")
     add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--template-variables", type=json_object, metavar="JSON", help="for the chat template")
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--system", metavar="TEXT", help="a system message")
     form.add_argument("--raw", action="store_true", help="continue the prompt, with no template")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     # Found now, rather than after a long download.
     for name, (holds, rule) in _RANGES.items():
         value = getattr(arguments, name.replace("-", "_"))
         if value is not None and not holds(value):
             parser.error(f"--{name} must be {rule}")
+    if arguments.raw and arguments.prompt is None:
+        parser.error("--raw needs a prompt")
     return arguments
 
 
-def answer_limit(
-    arguments: argparse.Namespace, settings: GenerationSettings, prompt_length: int
-) -> tuple[int, str]:
-    """The most tokens that the answer may have, and what sets that limit."""
-    limits = []
-    if context := arguments.context_length or settings.context_length:
-        limits.append((context - prompt_length, f"the context length of {context}"))
-    if not arguments.max_tokens and (own := settings.max_tokens(prompt_length)) is not None:
-        limits.append((own, "the model's own limit, which --max-tokens overrides"))
-    limits.append((arguments.max_tokens or _MAX_TOKENS, "--max-tokens"))
-    return min(limits, key=lambda limit: limit[0])
+def print_answer(
+    model: "LanguageModel", prompt: "Prompt", arguments: argparse.Namespace
+) -> "Answer":
+    """Its text goes to standard output as it comes, and then its speed to standard error."""
+    stream = model.stream(prompt, **{name: getattr(arguments, name) for name in _ANSWER_OPTIONS})
+    answer = stream.answer
+    start = time.perf_counter()
+    first: tuple[float, int] | None = None  # The time of the first piece, and its tokens.
+    for piece in stream:
+        first = first or (time.perf_counter(), len(answer.tokens))
+        print(piece, end="", flush=True)
+    end = time.perf_counter()
+    print(flush=True)
 
-
-def answer(arguments: argparse.Namespace) -> None:
-    from anybf16.generate import files
-    from anybf16.generate.text import Text
-
-    # Whatever can be refused is, before a long export.
-    anybf16.to_device([0], arguments.device)
-    folder, export = files.find(arguments.model, arguments.onnx)
-    text, settings = Text(folder), GenerationSettings.read(folder)
-    prompt = (
-        text.encode(arguments.prompt)
-        if arguments.raw
-        else text.chat(arguments.prompt, arguments.system)
-    )
-    max_tokens, limited_by = answer_limit(arguments, settings, len(prompt))
-    if max_tokens < 1:
-        raise anybf16.Error(
-            f"the prompt has {len(prompt)} tokens, which leaves no room within {limited_by}"
-        )
-
-    model = files.to_onnx(folder, export, arguments.int4)
-    session = anybf16.InferenceSession(
-        model, arguments.device, arguments.threads, arguments.reproducible
-    )
-    decoder = anybf16.Decoder(session, head_size=settings.head_size)
-    continues = arguments.raw or text.template is None
-    stream = text.streamer(after=prompt if continues else [])
-    times = [time.perf_counter()]
-
-    def show(token: int) -> None:
-        times.append(time.perf_counter())
-        print(stream(token), end="", flush=True)
-
-    tokens = decoder.generate(
-        prompt,
-        max_tokens=max_tokens,
-        stop_tokens=text.stop_tokens,
-        temperature=arguments.temperature,
-        top_p=arguments.top_p,
-        seed=arguments.seed,
-        repetition_penalty=arguments.repetition_penalty or settings.repetition_penalty,
-        suppress_tokens=settings.suppress_tokens,
-        on_token=show,
-    )
-    print(stream.finish(), flush=True)
-    report = f"prompt: {len(prompt)} tokens"
-    if tokens:
-        report += f", {len(prompt) / (times[1] - times[0]):.1f} tokens/s"
-    report += f"; answer: {len(tokens)} tokens"
-    if len(tokens) > 1:  # The first comes with the prompt.
-        report += f", {(len(tokens) - 1) / (times[-1] - times[1]):.1f} tokens/s"
-    if len(tokens) == max_tokens:
-        report += f", ended by {limited_by}"
+    first_time, first_count = first or (end, len(answer.tokens))
+    report = f"prompt: {len(answer.prompt_tokens)} tokens, {first_time - start:.2f} s"
+    report += f"; answer: {len(answer.tokens)} tokens"
+    if (later := len(answer.tokens) - first_count) > 0:
+        report += f", {later / (end - first_time):.1f} tokens/s"
+    if answer.limit:
+        report += f", ended by {answer.limit}"
     print(report, file=sys.stderr)
+    return answer
+
+
+def chat(
+    model: "LanguageModel", messages: list[dict[str, str]], arguments: argparse.Namespace
+) -> None:
+    if model.text.template is None:
+        raise anybf16.Error("the model has no chat template, so it needs a prompt")
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+        if not (line := sys.stdin.readline()):
+            return
+        if not line.strip():
+            continue
+        question = {"role": "user", "content": line.rstrip("\r\n")}
+        try:
+            answer = print_answer(model, [*messages, question], arguments)
+        except anybf16.Error as error:
+            if not sys.stdin.isatty():
+                raise
+            print(f"error: {error}", file=sys.stderr)  # The conversation so far is kept.
+        else:
+            messages += [question, {"role": "assistant", "content": answer.text}]
+
+
+def run(arguments: argparse.Namespace) -> None:
+    model = anybf16.LanguageModel(
+        arguments.model,
+        arguments.device,
+        arguments.threads,
+        arguments.reproducible,
+        arguments.weights,
+        onnx=arguments.onnx,
+        context_length=arguments.context_length,
+    )
+    system = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]
+    if arguments.prompt is None:
+        chat(model, system, arguments)
+        return
+    prompt: Any = sys.stdin.read() if arguments.prompt == "-" else arguments.prompt
+    if arguments.raw:
+        prompt = model.text.encode(prompt)
+    elif system:
+        prompt = [*system, {"role": "user", "content": prompt}]
+    print_answer(model, prompt, arguments)
 
 
 def main() -> int:
     arguments = parse_arguments()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a character.
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="surrogateescape")  # The tokenizer's error names the place.
     try:
-        answer(arguments)
+        run(arguments)
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

@@ -153,6 +153,8 @@ class GenerationSettings:
     """What a Decoder must be told to give a model's greedy output, under transformers' names."""
 
     context_length: int | None
+    export_length: int | None
+    """The same, but short of where the rotary factors change."""
     head_size: int | None
     """Only onnxruntime-genai's exports need this, since they do not declare it."""
     max_length: int | None
@@ -165,7 +167,6 @@ class GenerationSettings:
         """Raises if the folder asks for one that we do not implement."""
         genai, text, whole = models = _model_configs(folder)
         limits = [next(filter(None, map(context_length, models)), None)]
-        # An export cannot read its text again with other factors, so it must stop short of them.
         limits += map(rotary_threshold, models)
         limits.append(_GENAI_LONGROPE.get((genai.get("type", str), limits[0] or 0)))
 
@@ -181,7 +182,8 @@ class GenerationSettings:
             if settings.values.get(name) not in [None, *harmless]:
                 raise settings.invalid(name, "that is not supported; remove it to run the model")
         return cls(
-            context_length=min(filter(None, limits), default=None),
+            context_length=limits[0],
+            export_length=min(filter(None, limits), default=None),
             head_size=genai.section("decoder").count("head_size"),
             max_length=settings.count("max_length"),
             max_new_tokens=settings.count("max_new_tokens"),

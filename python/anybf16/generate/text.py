@@ -1,8 +1,9 @@
 """Between text and tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from anybf16._core import Error
 from anybf16.generate.config import Config, end_tokens
@@ -34,24 +35,28 @@ class Text:
         except Exception as error:  # It has no narrower type.
             raise Error(f"cannot tokenize the prompt: {error}") from error
 
-    def chat(self, prompt: str, system: str | None = None) -> list[int]:
+    def chat(
+        self, prompt: str, system: str | None = None, variables: Mapping[str, Any] | None = None
+    ) -> list[int]:
         """The tokens of a conversation up to the answer. With no template, those of `prompt`."""
         if self.template is None and system is None:
             return self.encode(prompt)
         messages = [] if system is None else [{"role": "system", "content": system}]
-        return self.apply_template([*messages, {"role": "user", "content": prompt}])
+        return self.apply_template([*messages, {"role": "user", "content": prompt}], variables)
 
-    def apply_template(self, messages: Sequence[Message]) -> list[int]:
+    def apply_template(
+        self, messages: Sequence[Message], variables: Mapping[str, Any] | None = None
+    ) -> list[int]:
         """The tokens of transformers' `apply_chat_template` with `add_generation_prompt`."""
         if self.template is None:
-            raise Error("the model has no chat template, so it takes no system message")
+            raise Error("the model has no chat template, so it takes only a plain prompt")
         # With this setting, transformers takes control tokens in a message as plain text.
         if self._config.get("sanitize_control_tokens", bool):
             for token in self.tokenizer.get_added_tokens_decoder().values():
                 if any(token.content.strip() and token.content in str(m) for m in messages):
                     rule = f"that is not supported, and a message holds {token.content}"
                     raise self._config.invalid("sanitize_control_tokens", rule)
-        text = render(self.template, messages, self._special_tokens)
+        text = render(self.template, messages, {**self._special_tokens, **(variables or {})})
         return self.encode(text, add_special_tokens=False)
 
     def streamer(self, after: Sequence[int] = ()) -> TextStream:

@@ -15,6 +15,7 @@ void quantized_matmul(const primitive::QuantizedMatmul& work) {
   launch.define("STRIP", strip)
       .define("ROWS", rows)
       .define("BITS", work.how.bits)
+      .define("IN", work.a.dtype())
       .define("OUT", work.out.dtype());
   launch.define("SCALE", work.scales.dtype())
       .define("ZERO", zero_type)

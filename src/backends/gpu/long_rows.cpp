@@ -31,7 +31,7 @@ Tensor reduce(Op op, const Tensor& rows) {
   return out.unsqueeze(1);
 }
 
-void softmax(const primitive::Softmax& work) {
+void softmax_in_steps(const primitive::Softmax& work) {
   using Form = primitive::Softmax::Form;
   const Tensor in = Gpu::current().buffers().resident(as_rows(work.in));
   const Tensor tops = reduce(Op::maximum, in);
@@ -47,7 +47,7 @@ void softmax(const primitive::Softmax& work) {
   map_into(as_rows(work.out), formula, in, tops, sums);
 }
 
-void norm(const primitive::Norm& work) {
+void norm_in_steps(const primitive::Norm& work) {
   const Tensor in = Gpu::current().buffers().resident(as_rows(work.in));
   const DType wide = accumulator_type(in.dtype());
   const auto length = static_cast<double>(in.shape(1));
@@ -75,8 +75,8 @@ void norm(const primitive::Norm& work) {
 
 void add_long_row_kernels(Backend& backend) {
   constexpr std::string_view reason = "the rows are too long for one team each";
-  backend.add<primitive::Softmax>({"softmax.steps", reason, softmax, 1, has_long_rows});
-  backend.add<primitive::Norm>({"norm.steps", reason, norm, 1, has_long_rows});
+  backend.add<primitive::Softmax>({"softmax.steps", reason, softmax_in_steps, 1, has_long_rows});
+  backend.add<primitive::Norm>({"norm.steps", reason, norm_in_steps, 1, has_long_rows});
 }
 
 }  // namespace anybf16::gpu

@@ -32,12 +32,16 @@ Tensor extend_mask(const Tensor& mask, std::int64_t keys) {
 Tensor Attention::run(const Call& in) const {
   const Tensor keys = after_past(in[4], split_heads(in[1], key_heads), in.caches());
   const Tensor values = after_past(in[5], split_heads(in[2], key_heads), in.caches());
-  const std::int64_t past = in[4] ? in[4].shape(2) : 0;
+  const Tensor queries = split_heads(in[0], query_heads);
+  const std::int64_t past = queries_are_last ? keys.shape(2) - queries.shape(2)
+                            : in[4]          ? in[4].shape(2)
+                                             : 0;
   const ops::Attended result =
-      ops::attention(split_heads(in[0], query_heads), keys, values,
+      ops::attention(queries, keys, values,
                      {.scale = scale,
                       .softcap = softcap,
                       .causal_offset = causal ? std::optional(past) : std::nullopt,
+                      .window = window,
                       .mask = extend_mask(in[3], keys.shape(2)),
                       .key_counts = in[6],
                       .wanted_scores = wanted_scores});
@@ -54,6 +58,11 @@ void Attention::infer(Inference& in) const {
   const bool by_heads = queries->size() == 4 && values != nullptr && values->size() == 4;
   in.set_shape(queries->first(queries->size() - 1) +
                Dims{by_heads ? values->back() : in.new_symbol()});
+}
+
+std::string Attention::attributes() const {
+  if (window > 0) return fmt::format("causal, window {}", window);
+  return causal ? "causal" : "";
 }
 
 Tensor Rotate::run(const Call& in) const {
@@ -81,5 +90,11 @@ std::string SpelledAttention::attributes() const {
 }
 
 Tensor SpelledRotate::run(const Call& in) const { return ops::spelled_rotate(in[0], in[1], in[2]); }
+
+void SpelledRotate::infer(Inference& in) const {
+  const Dims* x = in.shape(0);
+  if (x != nullptr && in.shape(1) != nullptr && in.shape(2) != nullptr)
+    in.set_shape(in.broadcast(in.broadcast(*x, *in.shape(1)), *in.shape(2)));
+}
 
 }  // namespace anybf16::graph

@@ -25,10 +25,14 @@ struct Attention {
   std::int64_t query_heads = 0;
   std::int64_t key_heads = 0;
   std::optional<ops::ScoreStage> wanted_scores = {};
+  /// How many keys a causal query sees, with its own. Zero for all.
+  std::int64_t window = 0;
+  /// Whether the queries belong to the last keys. Otherwise, to the first after the past ones.
+  bool queries_are_last = false;
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;
-  std::string attributes() const { return causal ? "causal" : ""; }
+  std::string attributes() const;
 };
 
 /// (x, cosines, sines, positions). It rounds once.
@@ -60,6 +64,7 @@ struct SpelledRotate {
   static constexpr std::string_view kind = "spelled_rotate";
 
   Tensor run(const Call& in) const;
+  void infer(Inference& in) const;
 };
 
 }  // namespace anybf16::graph

@@ -45,7 +45,8 @@ Tensor QuantizedMatmul::arrange(std::size_t input, const Tensor& x) const {
 
 Tensor QuantizedMatmul::run(const Call& in) const {
   const Tensor weights = arrange(1, in[1]);  // First, since its error says most.
-  return ops::quantized_matmul(in[0], weights, arrange(2, in[2]), arrange(3, in[3]), in[4], how);
+  return ops::quantized_matmul(in[0], weights, arrange(2, in[2]), arrange(3, in[3]), in[4], how,
+                               epilogue.bound_to(in));
 }
 
 void QuantizedMatmul::infer(Inference& in) const {
@@ -54,7 +55,8 @@ void QuantizedMatmul::infer(Inference& in) const {
 }
 
 std::string QuantizedMatmul::attributes() const {
-  return fmt::format("{} by {}, {} bits in blocks of {}", how.k, how.n, how.bits, how.block);
+  return fmt::format("{} by {}, {} bits in blocks of {}{}{}", how.k, how.n, how.bits, how.block,
+                     epilogue.program ? ", " : "", epilogue.text());
 }
 
 Tensor Conv::run(const Call& in) const {

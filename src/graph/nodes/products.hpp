@@ -22,6 +22,7 @@ struct Matmul {
   static constexpr std::size_t own_inputs = 2;
 
   Epilogue epilogue = {};
+  bool may_quantize = true;  ///< Whether the model can bear a small error in the result.
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;
@@ -47,11 +48,13 @@ struct Gemm {
 struct QuantizedMatmul {
   static constexpr std::string_view kind = "quantized_matmul";
 
+  static constexpr std::size_t own_inputs = 5;
   static constexpr std::size_t quantized_inputs[] = {1, 2, 3};
 
   ops::Quantization how;
   /// Which inputs are in the kernel's layout already.
   std::array<bool, 4> arranged = {};
+  Epilogue epilogue = {};
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;

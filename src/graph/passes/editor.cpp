@@ -9,8 +9,8 @@
 
 namespace anybf16::graph {
 
-Editor::Editor(Graph& graph, SharedWeights& shared)
-    : graph_(graph), shared_(shared), uses_(graph.count_uses()) {
+Editor::Editor(Graph& graph, SharedWeights& shared, int weight_bits)
+    : graph_(graph), shared_(shared), weight_bits_(weight_bits), uses_(graph.count_uses()) {
   fit_to_values();
   for (Node& node : std::exchange(graph.nodes, {})) {
     const auto position = nodes_.insert(nodes_.end(), std::move(node));

@@ -18,13 +18,15 @@ using Operands = std::array<ValueId, 3>;
 /// A node that nothing needs any more goes at once, and so does a constant.
 class Editor {
  public:
-  Editor(Graph& graph, SharedWeights& shared);
+  Editor(Graph& graph, SharedWeights& shared, int weight_bits = 0);
   /// Gives the nodes back to the graph.
   void finish();
 
   /// Its list of nodes is empty until `finish`.
   Graph& graph() const { return graph_; }
   SharedWeights& shared() const { return shared_; }
+  /// What weights are to be quantised to. Zero to keep them.
+  int weight_bits() const { return weight_bits_; }
   /// In running order. Replacing a node removes only earlier ones, so a loop over these may do
   /// that.
   std::list<Node>& nodes() { return nodes_; }
@@ -86,6 +88,7 @@ class Editor {
 
   Graph& graph_;
   SharedWeights& shared_;
+  int weight_bits_;
   std::list<Node> nodes_;
   std::vector<int> uses_;
   std::vector<Position> producers_;

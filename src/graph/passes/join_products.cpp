@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <tuple>
 #include <vector>
 
 #include "core/context.hpp"
@@ -69,7 +70,7 @@ void join(Editor& editor, const std::vector<Node*>& products,
 
   const ValueId all_weights = editor.insert_before(first, Concat{1}, weights, DType::bf16);
   infer_shapes(editor.graph(), *editor.producer(all_weights));
-  ValueId all = editor.insert_before(first, Matmul{}, {first.inputs[0], all_weights}, dtype);
+  ValueId all = editor.insert_before(first, first.operation, {first.inputs[0], all_weights}, dtype);
   infer_shapes(editor.graph(), *editor.producer(all));
   if (some_sum != no_value) {
     const Node& add = *editor.producer(some_sum);
@@ -91,15 +92,16 @@ void join_products(Editor& editor) {
   std::map<const Buffer*, int> views;
   for (const Value& value : graph.values) ++views[value.constant.buffer()];
 
-  std::map<std::pair<ValueId, std::int64_t>, std::vector<Node*>> by_left_operand;
+  std::map<std::tuple<ValueId, std::int64_t, bool>, std::vector<Node*>> by_left_operand;
   for (Node& node : editor.nodes()) {
     if (!node.as<Matmul>()) continue;
+    const bool may_quantize = node.as<Matmul>()->may_quantize;
     const Tensor& weights = graph.constant(node.inputs[1]);
     // Weights that are also used elsewhere would be kept twice.
     if (weights && weights.dtype() == DType::bf16 && weights.rank() == 2 &&
         weights.size() <= most_weights && editor.uses(node.inputs[1]) == 1 &&
         views[weights.buffer()] == 1 && !editor.shared().contains(weights))
-      by_left_operand[{node.inputs[0], weights.shape(0)}].push_back(&node);
+      by_left_operand[{node.inputs[0], weights.shape(0), may_quantize}].push_back(&node);
   }
   const std::map<ValueId, BiasAdd> bias_adds = find_bias_adds(editor);
   for (auto& [key, products] : by_left_operand) {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
@@ -7,6 +6,7 @@
 #include "base/check.hpp"
 #include "core/context.hpp"
 #include "graph/passes/passes.hpp"
+#include "graph/passes/product_weights.hpp"
 #include "ops/conv_transpose.hpp"
 #include "ops/matmul.hpp"
 
@@ -29,18 +29,10 @@ class Packer {
     }
   }
 
-  /// Whether input `i` is constant, or a concat of constants that `join_products` has left.
-  bool has_weights(const Node& node, std::size_t i) const {
-    const auto is_constant = [&](ValueId id) { return static_cast<bool>(graph_.constant(id)); };
-    const Node* concat = editor_.producer_of_kind<Concat>(node.input(i));
-    return is_constant(node.input(i)) ||
-           (concat != nullptr && std::ranges::all_of(concat->inputs, is_constant));
-  }
-
   void pack(Node& node) {
     if (auto* conv = node.as<Conv>()) return pack_filter(node, *conv);
     if (auto* product = node.as<QuantizedMatmul>()) return arrange(node, *product);
-    const Tensor weights = weights_of(node, 1);
+    const Tensor weights = weights_of(editor_, node, 1);
     replace(node, 1, weights, "matrix", ops::pack_matrix);
     // An embedding that is also the output matrix is kept once.
     if (graph_.constant(node.inputs[1]).buffer() == weights.buffer()) return;
@@ -51,27 +43,19 @@ class Packer {
   }
 
  private:
-  Tensor weights_of(const Node& node, std::size_t i) const {
-    const Node* concat = editor_.producer(node.inputs[i]);
-    if (concat == nullptr) return graph_.constant(node.inputs[i]);
-    std::vector<const Tensor*> parts;
-    parts.reserve(concat->inputs.size());
-    for (const ValueId id : concat->inputs) parts.push_back(&graph_.constant(id));
-    const ContextScope scope(on_cpu());
-    return concat->as<Concat>()->run({parts, {}, {}});
-  }
-
   /// Nodes that want the same weights in the same `form` share one copy.
   void replace(Node& node, std::size_t i, const Tensor& weights, const std::string& form,
                const std::function<Tensor(const Tensor&)>& convert) {
     const auto [copy, is_new] = copies_.try_emplace({node.inputs[i], form});
-    if (is_new)
+    if (is_new) {
       copy->second = editor_.add_constant(editor_.shared().converted(weights, form, convert));
+      editor_.shared().on_converted(weights.bytes());
+    }
     editor_.replace_input(node, i, copy->second);
   }
 
   void pack_filter(Node& node, Conv& conv) {
-    const Tensor filter = weights_of(node, 1);
+    const Tensor filter = weights_of(editor_, node, 1);
     const auto as_matrices =
         conv.transposed ? ops::packs_transposed_as_matrices : ops::packs_as_matrices;
     const auto convert = conv.transposed ? ops::pack_transposed_filter : ops::pack_filter;
@@ -84,8 +68,9 @@ class Packer {
   void arrange(Node& node, QuantizedMatmul& product) {
     const ContextScope scope(on_cpu());
     for (const std::size_t i : QuantizedMatmul::quantized_inputs) {
-      if (!has_weights(node, i)) continue;
-      replace(node, i, weights_of(node, i), fmt::format("input {} of {}", i, product.attributes()),
+      if (product.arranged[i] || !has_weights(editor_, node, i)) continue;
+      replace(node, i, weights_of(editor_, node, i),
+              fmt::format("input {} of {}", i, product.attributes()),
               [&](const Tensor& x) { return product.arrange(i, x); });
       product.arranged[i] = true;
     }
@@ -105,13 +90,9 @@ void pack_weights(Editor& editor) {
   for (Node& node : editor.nodes()) {
     const bool multiplies =
         node.as<Matmul>() || node.as<Gemm>() || node.as<Conv>() || node.as<QuantizedMatmul>();
-    if (multiplies && packer.has_weights(node, 1)) products.push_back(&node);
+    if (multiplies && has_weights(editor, node, 1)) products.push_back(&node);
   }
-  // The largest weights first: each is in memory twice for a moment, and little else is there yet.
-  std::ranges::stable_sort(products, std::greater(), [&](const Node* node) {
-    const Dims* shape = editor.graph().shape(node->inputs[1]);
-    return shape != nullptr && std::ranges::all_of(*shape, is_known) ? element_count(*shape) : 0;
-  });
+  sort_by_weights(editor, products);
   for (Node* node : products)
     with_context([&] { return label_of(node->origin); }, [&] { packer.pack(*node); });
 }

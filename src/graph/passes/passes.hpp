@@ -1,4 +1,4 @@
-// The passes, in the order in which they run. None changes a bit of any output.
+// The passes, in the order in which they run. Only `quantize_weights` changes a bit of any output.
 #pragma once
 
 #include "graph/passes/editor.hpp"
@@ -37,6 +37,10 @@ void fuse_rotary(Editor& editor);
 /// Makes one product of those that multiply the same value by small constant matrices, as the
 /// projections of attention and of a gated MLP do, and one sum of their biases.
 void join_products(Editor& editor);
+
+/// If the editor has `weight_bits`, makes a QuantizedMatmul of each product with a constant matrix
+/// that is large enough to gain by it.
+void quantize_weights(Editor& editor);
 
 /// Joins each elementwise node into the one elementwise node that reads it.
 void fuse_elementwise(Editor& editor);

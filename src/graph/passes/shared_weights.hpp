@@ -28,6 +28,9 @@ class SharedWeights {
   /// equal.
   Tensor derived(const Tensor& result);
 
+  /// A pass calls this with the size of the weights that it has packed or quantised.
+  std::function<void(std::int64_t bytes)> on_converted = [](std::int64_t /*bytes*/) {};
+
  private:
   struct Form {
     Tensor view;

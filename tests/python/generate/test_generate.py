@@ -1,55 +1,23 @@
-"""The decoding loop and its command. The expected values come from whole runs and from NumPy."""
+"""The decoding loop. The expected values come from whole runs and from NumPy."""
 
-import json
-import os
-import shutil
 import signal
-import subprocess
 import sys
 
 import anybf16
 import numpy as np
 import onnx
 import pytest
-import tokenizers
-from anybf16.generate.quantize import quantize
 from support import (
-    BF16,
-    DEVICE,
     ROOT,
     assert_same_bits,
     output_of,
     parse,
-    relative_error,
     session,
-    wide,
 )
+from tiny_language_models import LLAMA, fixed_model, greedy, plain_run
 
-LLAMA = ROOT / "tests/models/llama/model.onnx"
 QWEN = ROOT / "tests/models/qwen35_decode/model.onnx"
 TOKENS = np.random.default_rng(0).integers(256, size=300).tolist()
-
-
-def plain_run(model, tokens, past=0, caches=None):
-    """One run with every input spelled out: the logits and the new caches."""
-    feeds = {
-        "input_ids": np.array([tokens]),
-        "attention_mask": np.ones((1, past + len(tokens)), np.int64),
-        "position_ids": np.arange(past, past + len(tokens))[None],
-    }
-    for i, info in enumerate(model.get_inputs()[3:]):
-        shape = [{"batch": 1, "past": 0}.get(n, n) for n in info.shape]
-        dtype = BF16 if "bfloat16" in info.type else np.float32
-        feeds[info.name] = caches[i] if caches else np.zeros(shape, dtype)
-    logits, *caches = model.run(None, feeds)
-    return logits[0], caches
-
-
-def greedy(model, prompt, count):
-    text = list(prompt)
-    for _ in range(count):
-        text.append(int(wide(plain_run(model, text)[0][-1]).argmax()))
-    return text[len(prompt) :]
 
 
 @pytest.mark.parametrize("optimize", [True, False])
@@ -140,14 +108,6 @@ def test_greedy_text_streams_stops_and_continues():
     decoder.reset()
     before = expected[: expected.index(expected[6])]
     assert decoder.generate(TOKENS[:5], stop_tokens=[expected[6]]) == before
-
-
-def fixed_model(logits):
-    graph = """g (int64[1,1] input_ids, float[1] "past.0.conv") => (float[1,1,?] logits, float[1] "present.0.conv") {
-        logits = Identity(fixed)
-        "present.0.conv" = Identity("past.0.conv")
-    }"""
-    return parse(graph, fixed=np.float32([[logits]]))
 
 
 def fixed_logits(logits):
@@ -287,131 +247,3 @@ def test_errors_name_their_cause():
         with pytest.raises(anybf16.Error, match=message):
             work()
     assert decoder.length == 0
-
-
-@pytest.mark.parametrize("transposed", [False, True])
-def test_int4_keeps_weights_that_have_sixteen_levels(tmp_path, transposed):
-    rng = np.random.default_rng(0)
-    levels = rng.integers(16, size=(5, 3, 32))
-    levels[..., :2] = 0, 15
-    steps = 2.0 ** rng.integers(-4, 0, size=(5, 3, 1))
-    weights = ((levels - rng.integers(16, size=(5, 3, 1))) * steps).reshape(5, 96).astype(BF16)
-    operand = "w = Transpose(stored)" if transposed else ""
-    graph = f"g (bfloat16[96,96] x) => (bfloat16[96,5] y) {{ {operand} y = MatMul(x, w) }}"
-    constants = {"stored": weights} if transposed else {"w": weights.T}
-    onnx.save(
-        parse(graph, **constants),
-        tmp_path / "in.onnx",
-        save_as_external_data=True,
-        size_threshold=0,
-    )
-    quantize(tmp_path / "in.onnx", tmp_path / "out.onnx")
-    (node,) = onnx.load(tmp_path / "out.onnx").graph.node
-    assert node.op_type == "MatMulNBits"
-    (y,) = session(tmp_path / "out.onnx").run(None, {"x": np.eye(96, dtype=BF16)})
-    np.testing.assert_array_equal(wide(y), wide(weights.T))
-
-
-@pytest.fixture
-def folder(tmp_path):
-    """The tiny Llama, whose token n is the word "wn"."""
-    folder = tmp_path / "llama"
-    folder.mkdir()
-    shutil.copy(LLAMA, folder)
-    tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({f"w{n}": n for n in range(256)}, "w0")
-    )
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-    tokenizer.save(str(folder / "tokenizer.json"))
-    template = "{{ bos_token }} {% for m in messages %}{{ m.content }} w2 {% endfor %}{% if add_generation_prompt %}w3{% endif %}"
-    config = {"bos_token": {"content": "w1"}, "chat_template": template}
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
-
-
-def command(folder, *arguments):
-    return subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "anybf16.generate",
-            folder,
-            "--device",
-            DEVICE,
-            "--reproducible",
-            *arguments,
-        ],
-        env=os.environ | {"ANYBF16_CACHE_DIR": str(folder.parent / "cache")},
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-
-
-def test_command_applies_the_template_and_the_stop_token(folder):
-    expected = greedy(session(LLAMA), [1, 9, 2, 40, 41, 2, 3], 8)
-    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": [expected[-1]]}))
-    result = command(folder, "w40 w41", "--system", "w9")
-    assert result.stdout.split() == [f"w{n}" for n in expected[: expected.index(expected[-1])]]
-    assert "prompt: 7 tokens" in result.stderr
-    assert "tokens/s" in result.stderr
-
-
-def test_command_stops_at_the_context_length_and_refuses_a_longer_prompt(folder):
-    (folder / "config.json").write_text('{"text_config": {"max_position_embeddings": 5}}')
-    result = command(folder, "w5 w6", "--raw")
-    # A continuation keeps the space before its first word.
-    assert result.stdout == "".join(f" w{n}" for n in greedy(session(LLAMA), [5, 6], 3)) + "\n"
-    assert "ended by the context length of 5" in result.stderr
-    result = command(folder, "w5 " * 6, "--raw")
-    assert result.returncode == 2
-    assert "has 6 tokens, which leaves no room within the context length of 5" in result.stderr
-    assert "answer: 2 tokens" in command(folder, "w5 " * 6, "--raw", "--context-length=8").stderr
-
-
-def test_command_reads_a_folder_of_onnxruntime_genai(folder):
-    first, second = greedy(session(LLAMA), [5], 2)
-    (folder / "model.onnx").unlink()
-    export = onnx.load(LLAMA)
-    for cache in export.graph.input[3:]:
-        axis = cache.type.tensor_type.shape.dim[3]
-        head_size, axis.dim_param = axis.dim_value, "kv_cache_dim"
-    onnx.save(export, folder / "decoder.onnx")
-    with pytest.raises(anybf16.Error, match="must be given head_size"):
-        anybf16.Decoder(session(export))
-    model = {
-        "decoder": {"filename": "decoder.onnx", "head_size": head_size},
-        "eos_token_id": second,
-    }
-    (folder / "genai_config.json").write_text(json.dumps({"model": model}))
-    assert command(folder, "w5", "--raw").stdout == f" w{first}\n"
-
-
-def test_command_escapes_what_the_locale_cannot_show(folder, monkeypatch):
-    (token,) = greedy(session(LLAMA), [5], 1)
-    file = folder / "tokenizer.json"
-    file.write_text(file.read_text().replace(f'"w{token}"', '"\\u732b"'))
-    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    assert command(folder, "w5", "--raw", "--max-tokens=1").stdout == " \\u732b\n"
-
-
-def test_command_quantises_once(folder):
-    first, second = (
-        command(folder, "w5", "--int4", "--raw", "--max-tokens", "4") for _ in range(2)
-    )
-    assert len(first.stdout.split()) == 4, first.stderr
-    assert first.stdout == second.stdout
-    assert "Kept in" in first.stderr
-    assert "Kept in" not in second.stderr
-    (kept,) = (folder.parent / "cache/models").iterdir()
-    narrow, full = (plain_run(session(f), TOKENS[:20])[0] for f in (kept / "model.onnx", LLAMA))
-    assert 0 < relative_error(narrow, full) < 0.3
-
-
-def test_command_reports_what_is_missing(folder):
-    for name, message in [("tokenizer.json", "cannot read"), ("model.onnx", "has no model.onnx")]:
-        (folder / name).unlink()
-        result = command(folder, "w5")
-        assert result.returncode == 2
-        assert message in result.stderr
-    assert "neither a folder" in command(folder / "absent", "w5").stderr

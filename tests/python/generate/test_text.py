@@ -79,7 +79,7 @@ LONGROPE = {"rope_type": "longrope", "original_max_position_embeddings": 25}
     ],
 )  # fmt: skip
 def test_context_length(tmp_path, files, length):
-    assert GenerationSettings.read(fill(tmp_path, files)).context_length == length
+    assert GenerationSettings.read(fill(tmp_path, files)).export_length == length
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def mistral(tmp_path_factory, cache):
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{n}": n for n in range(64)}, "w0"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     words.save(str(folder / "tokenizer.json"))
-    return files.prepare(folder)
+    return folder
 
 
 def their_answer(folder, settings):
@@ -70,10 +70,10 @@ def their_answer(folder, settings):
     ],
 )
 def test_the_command_follows_the_settings(mistral, settings, monkeypatch, capsys):
-    plain, expected = (their_answer(mistral.folder, each) for each in ({}, settings))
+    plain, expected = (their_answer(mistral, each) for each in ({}, settings))
     assert plain != expected
     prompt = " ".join(f"w{n}" for n in PROMPT)
-    monkeypatch.setattr(sys, "argv", ["generate", str(mistral.folder), prompt])
+    monkeypatch.setattr(sys, "argv", ["generate", str(mistral), prompt])
     assert command.main() == 0
     assert capsys.readouterr().out.split() == [f"w{n}" for n in expected]
 
@@ -110,7 +110,7 @@ def test_the_defaults_of_transformers_are_accepted(tmp_path):
 def assert_refused(folder, cache, message):
     before = set(cache.glob("*"))
     with pytest.raises(anybf16.Error, match=message):
-        files.prepare(folder)
+        files.exported(folder)
     assert set(cache.glob("*")) == before
 
 
@@ -135,9 +135,9 @@ def test_an_export_that_would_be_wrong_is_refused(tmp_path, cache, kind, options
 
 
 def test_the_check_leaves_the_model_as_it_was(mistral):
-    model = export.load_checkpoint(mistral.folder)
+    model, path = export.load_checkpoint(mistral), files.exported(mistral)
     before = model.state_dict(keep_vars=True)
-    check.check_export(model, mistral.onnx, [2])
+    check.check_export(model, path, [2])
     after = model.state_dict(keep_vars=True)
     assert after.keys() == before.keys()
     assert all(
@@ -146,10 +146,18 @@ def test_the_check_leaves_the_model_as_it_was(mistral):
 
 
 def test_an_export_is_made_again_when_the_check_changes(mistral, monkeypatch):
+    first = files.exported(mistral)
     monkeypatch.setattr(files, "_export", lambda _, target: target.touch())
-    assert files.prepare(mistral.folder) == mistral
-    monkeypatch.setitem(files._CODE, "export", ["export.py"])
-    assert files.prepare(mistral.folder) != mistral
+    assert files.exported(mistral) == first
+    monkeypatch.setattr(files, "_EXPORT_CODE", ["export.py"])
+    assert files.exported(mistral) != first
+
+
+def test_another_architecture_goes_through_the_export(tmp_path, cache):
+    model = random_model("gpt_neox", num_key_value_heads=2)
+    model.save_pretrained(tmp_path)
+    expected = model.float().generate(torch.tensor([PROMPT]), max_new_tokens=3)[0, len(PROMPT) :]
+    assert anybf16.LanguageModel(tmp_path).generate(PROMPT, 3).tokens == expected.tolist()
 
 
 def test_missing_and_misshapen_weights_are_refused(tmp_path, cache):

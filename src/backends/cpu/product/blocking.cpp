@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/product/quantized_kernels.hpp"
 #include "base/os/limits.hpp"
 #include "core/shapes.hpp"
 
@@ -26,10 +27,17 @@ std::int64_t even_part(std::int64_t total, std::int64_t limit, std::int64_t unit
   return round_up(ceil_div(total, ceil_div(total, limit)), unit);
 }
 
-std::int64_t column_unit(const Product& p) { return is_coded(p) ? band_columns : column_multiple; }
+static_assert(band_columns == strip_columns);
+
+bool has_weights(const Product& p) { return p.packed != nullptr || p.quantized != nullptr; }
+
+std::int64_t column_unit(const Product& p) {
+  return is_compressed(p) ? band_columns : column_multiple;
+}
 
 std::int64_t k_up_to(const Product& p, std::int64_t limit) {
-  return std::min(p.k, even_part(p.k, limit, contraction_block));
+  const std::int64_t chain = p.quantized != nullptr ? p.quantized->how.block : 0;
+  return std::min(p.k, even_part(p.k, limit, std::max(chain, contraction_block)));
 }
 
 /// How many columns of the right operand, over `k` terms, the L2 cache holds. It may also have to
@@ -49,7 +57,7 @@ std::int64_t whole_blocks(std::int64_t columns) {
 Blocking for_one_tile_of_weights(const Product& p, int threads) {
   constexpr std::int64_t columns_per_pair_of_bands = 4096;
   const std::int64_t tasks = round_up(ceil_div(p.n, most_block_columns), threads);
-  const std::int64_t columns = !is_coded(p) ? round_up(ceil_div(p.n, tasks), column_multiple)
+  const std::int64_t columns = !is_compressed(p) ? round_up(ceil_div(p.n, tasks), column_multiple)
                                : stays_unpacked(p)
                                    ? 2 * band_columns * ceil_div(p.n, columns_per_pair_of_bands)
                                    : band_columns;
@@ -58,10 +66,10 @@ Blocking for_one_tile_of_weights(const Product& p, int threads) {
 
 /// Each run of the right operand that is read should be as long as its layout allows.
 Blocking for_few_rows(const Product& p) {
-  const bool by_rows = p.packed == nullptr && p.right_n_stride == 1;
+  const bool by_rows = !has_weights(p) && p.right_n_stride == 1;
   const std::int64_t k = k_up_to(p, by_rows ? contraction_block : long_block_k);
   if (stays_unpacked(p)) return {p.m, most_block_columns, k};
-  if (p.packed != nullptr || by_rows) return {p.m, whole_blocks(cached_columns(p, k)), k};
+  if (has_weights(p) || by_rows) return {p.m, whole_blocks(cached_columns(p, k)), k};
   return {p.m, std::clamp(cached_columns(p, k) / 2, column_multiple, most_block_columns), k};
 }
 
@@ -102,6 +110,7 @@ void cut_for_threads(const Product& p, int threads, Blocking& block) {
 }  // namespace
 
 bool stays_unpacked(const Product& p) {
+  if (p.quantized != nullptr) return p.m <= quantized_kernels().rows || !can_decode(*p.quantized);
   if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
   // Within the cache, panels are quicker: they let several chains of FMAs run side by side.
   constexpr std::int64_t cached_elements = 512 << 10;
@@ -112,7 +121,7 @@ bool stays_unpacked(const Product& p) {
 
 Blocking choose_blocking(const Product& p, int threads) {
   const std::int64_t tile_rows = tile_kernels().tile_rows;
-  if (p.m <= tile_rows && p.packed != nullptr && p.count == 1)
+  if (p.m <= tile_rows && has_weights(p) && p.count == 1)
     return for_one_tile_of_weights(p, threads);
   Blocking block = p.m <= few_row_tiles * tile_rows ? for_few_rows(p) : for_many_rows(p);
   block.columns = even_part(p.n, block.columns, column_unit(p));

@@ -18,6 +18,9 @@ Blocking choose_blocking(const Product& p, int threads);
 
 inline bool is_coded(const Product& p) { return p.packed != nullptr && p.packed->is_coded(); }
 
+/// Whether the right operand is in bands of columns that must be decoded.
+inline bool is_compressed(const Product& p) { return is_coded(p) || p.quantized != nullptr; }
+
 /// Whether the right operand is used too little to be worth putting in panels.
 bool stays_unpacked(const Product& p);
 

@@ -23,6 +23,20 @@ Product::Product(const Tensor& left, const Tensor& right, const Tensor& out, std
       out_stride(out_stride),
       out(out.data()) {}
 
+Product::Product(const primitive::QuantizedMatmul& work)
+    : left_type(work.a.dtype()),
+      right_type(DType::bf16),
+      out_type(work.out.dtype()),
+      count(1),
+      m(work.a.shape(0)),
+      k(work.a.shape(1)),
+      n(work.how.n),
+      quantized(&work),
+      right_k_stride(0),
+      right_n_stride(1),
+      out_stride(n),
+      out(work.out.data()) {}
+
 bool native_dot_works() {
   const TileKernels& kernels = tile_kernels();
 

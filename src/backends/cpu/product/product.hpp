@@ -15,7 +15,7 @@ class Product {
   /// Where one product's operands start.
   struct Item {
     const std::byte* left;
-    const std::byte* right;  ///< Null if the weights are packed.
+    const std::byte* right;  ///< Null if the weights are packed or quantised.
     std::int64_t packed_matrix;
     const std::byte* bias;  ///< Null for none.
     std::byte* out;
@@ -32,6 +32,7 @@ class Product {
   /// `right` is [..., k, n].
   Product(const Tensor& left, const Tensor& right, const Tensor& out, std::int64_t count,
           std::int64_t m, std::int64_t out_stride);
+  explicit Product(const primitive::QuantizedMatmul& work);
   virtual ~Product() = default;
 
   virtual Item item(std::int64_t index) const = 0;
@@ -60,7 +61,8 @@ class Product {
   std::int64_t m;
   std::int64_t k;
   std::int64_t n;
-  const PackedWeights* packed;
+  const PackedWeights* packed = nullptr;
+  const primitive::QuantizedMatmul* quantized = nullptr;
   // In elements.
   std::int64_t right_k_stride;
   std::int64_t right_n_stride;

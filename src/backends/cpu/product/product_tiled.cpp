@@ -12,6 +12,7 @@
 #include "backends/cpu/elementwise/epilogue.hpp"
 #include "backends/cpu/product/blocking.hpp"
 #include "backends/cpu/product/product.hpp"
+#include "backends/cpu/product/quantized_kernels.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/shapes.hpp"
 
@@ -53,6 +54,8 @@ class TaskRunner {
             (keeps_sums_ ? blocking.rows : kernels_.tile_rows) * sums_stride_ * 4,
             kernels_.tile_rows * blocking.k * size_of(p_.left_type),
             p_.right_type == DType::f16 ? blocking.k * blocking.columns * 4 : 0,
+            p_.quantized != nullptr ? blocking.k / p_.quantized->how.block * blocking.columns * 4
+                                    : 0,
         } {
     if (epilogue == nullptr) return;
     epilogue_.emplace(*epilogue, kernels_.tile_rows, blocking.columns);
@@ -114,7 +117,14 @@ class TaskRunner {
   }
 
  private:
-  enum Region { left_region, right_region, sums_region, rows_region, widened_region };
+  enum Region {
+    left_region,
+    right_region,
+    sums_region,
+    rows_region,
+    widened_region,
+    scales_region
+  };
 
   struct Right {
     Panels panels;
@@ -134,6 +144,13 @@ class TaskRunner {
   }
 
   StridedBytes memory_of(const Task& task, std::int64_t term) const {
+    if (p_.quantized != nullptr) {
+      const std::int64_t term_bytes = strip_columns * p_.quantized->how.bits / 8;
+      return {
+          p_.quantized->weights.data() + (task.column / strip_columns * p_.k + term) * term_bytes,
+          ceil_div(columns_from(task.column), strip_columns), terms_from(term) * term_bytes,
+          p_.k * term_bytes};
+    }
     if (p_.packed != nullptr) {
       return p_.packed->memory_of(task.item.packed_matrix, term, terms_from(term), task.column,
                                   columns_from(task.column));
@@ -147,6 +164,7 @@ class TaskRunner {
   Right pack_right(const Task& task, std::int64_t term) {
     if (stays_unpacked(p_)) return {{}, 0};
     const Panels panels{scratch_.region<std::uint32_t>(right_region), stride_};
+    if (p_.quantized != nullptr) return decode_levels(task, term, panels);
     if (p_.packed != nullptr) {
       const std::int64_t columns = columns_from(task.column);
       const int least = p_.packed->least_exponent(task.item.packed_matrix, task.column, columns);
@@ -162,6 +180,32 @@ class TaskRunner {
     if (p_.right_type == DType::bf16) return {panels, kernels_.pack_pairs(block, panels)};
     kernels_.pack_floats(p_.right_type == DType::f16 ? widen_f16(block) : block, panels);
     return {panels, {}};
+  }
+
+  QuantizedStrip strip_of(std::int64_t column, std::int64_t term) const {
+    return {*p_.quantized, column / strip_columns, term, terms_from(term)};
+  }
+
+  Right decode_levels(const Task& task, std::int64_t term, Panels panels) {
+    const std::int64_t blocks = terms_from(term) / p_.quantized->how.block;
+    for (std::int64_t j = 0; j < columns_from(task.column); j += strip_columns) {
+      quantized_kernels().decode(strip_of(task.column + j, term), {panels.at(0, j), stride_},
+                                 scratch_.region<float>(scales_region) + j * blocks);
+    }
+    constexpr int exponent_of_one = 127;
+    return {panels, exponent_of_one};
+  }
+
+  /// `by_dot` is whether the left operand was packed as pairs.
+  void multiply_quantized(const TileProduct& tile, const Task& task, std::int64_t term,
+                          bool by_dot) {
+    const QuantizedKernels& kernels = quantized_kernels();
+    if (!stays_unpacked(p_)) {
+      return (by_dot ? kernels.dot_decoded : kernels.multiply_decoded)(
+          tile, {scratch_.region<float>(scales_region), p_.quantized->how.block});
+    }
+    for (std::int64_t j = 0; j < tile.columns; j += strip_columns)
+      kernels.multiply(tile, strip_of(task.column + j, term), j);
   }
 
   Block widen_f16(const Block& block) {
@@ -187,6 +231,8 @@ class TaskRunner {
         pack_left({.starts = starts, .count = rows.count, .k = rows.terms, .dtype = p_.left_type},
                   {.least_exponent = right.least_exponent, .may_use_dot = dot_},
                   scratch_.region<std::uint32_t>(left_region));
+    if (p_.quantized != nullptr)
+      return multiply_quantized(tile, task, rows.first_term, packed == kernels_.dot_pairs);
     if (!stays_unpacked(p_)) return packed(tile);
     if (p_.right_type == DType::f32)
       return kernels_.multiply_unpacked_floats(tile, block_of(task, rows.first_term));

@@ -189,22 +189,6 @@ int convert_runs(const StridedBytes& shared, std::byte* to, std::int64_t stride)
 
 // Multiplying.
 
-template <int rows, int vectors>
-HWY_INLINE void clear(Floats (&chains)[rows][vectors]) {
-  HWY_UNROLL(24)
-  for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
-}
-
-/// One line of the panels.
-template <Form form, class Chains, class Left, class Right>
-HWY_INLINE void add_step(Chains& chains, const Left& left, const Right& right) {
-  if constexpr (form == Form::pairs) {
-    add_pairs(chains, left, right);
-  } else {
-    add_outer_product<form>(chains, left, 0, right);
-  }
-}
-
 template <Form form, int rows, int vectors>
 HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column) {
   constexpr std::int64_t per_step = form == Form::floats ? 1 : 2;

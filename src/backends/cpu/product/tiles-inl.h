@@ -87,6 +87,22 @@ HWY_INLINE void add_pairs(Floats (&sums)[rows][vectors], const Left& left, const
                                  [&](int v) HWY_ATTR { return hn::ShiftLeft<16>(right(v)); });
 }
 
+template <int rows, int vectors>
+HWY_INLINE void clear(Floats (&chains)[rows][vectors]) {
+  HWY_UNROLL(24)
+  for (int i = 0; i < rows * vectors; ++i) chains[i / vectors][i % vectors] = hn::Zero(df);
+}
+
+/// One line of the panels.
+template <Form form, class Chains, class Left, class Right>
+HWY_INLINE void add_step(Chains& chains, const Left& left, const Right& right) {
+  if constexpr (form == Form::pairs) {
+    add_pairs(chains, left, right);
+  } else {
+    add_outer_product<form>(chains, left, 0, right);
+  }
+}
+
 /// The left operand of the contraction block that starts at term `first`.
 HWY_INLINE const float* left_block(const TileProduct& tile, std::int64_t first) {
   return reinterpret_cast<const float*>(tile.left) +

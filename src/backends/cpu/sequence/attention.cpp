@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <optional>
 #include <span>
 #include <utility>
 
 #include "backends/cpu/elementwise/element_kernels.hpp"
+#include "backends/cpu/elementwise/epilogue.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/product/tile_kernels.hpp"
 #include "backends/cpu/reduce/softmax.hpp"
@@ -34,7 +36,8 @@ std::byte* row_of(const Tensor& x, std::int64_t item, std::int64_t head, std::in
 class Head {
  public:
   /// With `keeps`, each chunk is packed once. Without, all share one place in the L1 cache.
-  Head(const Attention& work, bool dot, bool keeps)
+  /// `cap`, if not null, scales and caps scores.
+  Head(const Attention& work, bool dot, bool keeps, const Epilogue* cap)
       : work_(work),
         kernels_(tile_kernels()),
         dot_(dot),
@@ -51,7 +54,9 @@ class Head {
                  kernels_.tile_rows * score_stride_ * 4,
                  kernels_.tile_rows * value_columns_ * 4,
                  key_count_ * 4,
-                 ceil_div(key_count_, chunk) * 4} {}
+                 ceil_div(key_count_, chunk) * 4} {
+    if (cap != nullptr) cap_.emplace(*cap, 1, key_count_);
+  }
 
   void run(std::int64_t item, std::int64_t head, std::int64_t first_row, std::int64_t end_row) {
     if (std::pair(item, head) != std::pair(item_, head_) || !keeps_)
@@ -61,6 +66,8 @@ class Head {
     for (std::int64_t row = first_row; row < end_row; row += kernels_.tile_rows) {
       const auto rows = static_cast<int>(std::min<std::int64_t>(kernels_.tile_rows, end_row - row));
       const std::int64_t seen = std::max<std::int64_t>(keys_seen_by(row + rows - 1), 1);
+      first_key_ =
+          work_.window > 0 ? primitive::first_summed_key(keys_seen_by(row) - 1, work_.window) : 0;
       score(row, rows, seen);
       for (int r = 0; r < rows; ++r) mask(row + r, scores(r), seen);
       weigh(row, rows, seen);
@@ -97,7 +104,7 @@ class Head {
     auto* left = scratch_.region<std::uint32_t>(left_region);
     TileMultiply multiply = nullptr;
     int exponent = 0;
-    for (std::int64_t first = 0; first < seen; first += chunk) {
+    for (std::int64_t first = first_key_; first < seen; first += chunk) {
       const Panels panels{panels_of(first), panel_stride(ceil_div(size_, 2))};
       int& least = scratch_.region<int>(exponents_region)[first / chunk];
       if (first >= packed_keys_) {
@@ -123,23 +130,35 @@ class Head {
   }
 
   void mask(std::int64_t row, float* row_scores, std::int64_t seen) {
-    ScoreRow scores{row_scores, keys_seen_by(row), static_cast<float>(work_.scale)};
-    if (const Tensor& mask = work_.mask; mask && mask.dtype() == DType::boolean) {
-      scores.visible = reinterpret_cast<const std::uint8_t*>(by_query(mask, row));
-    } else if (mask) {
-      load_accumulators(by_query(mask, row), mask.dtype(), scratch_.region(mask_region),
-                        scores.length);
-      scores.addends = scratch_.region<float>(mask_region);
+    const std::int64_t end = keys_seen_by(row);
+    ScoreRow scores{row_scores + first_key_, end - first_key_, static_cast<float>(work_.scale)};
+    if (cap_ && scores.length > 0) {
+      std::copy_n(scores.scores, scores.length, reinterpret_cast<float*>(cap_->input()));
+      cap_->run(std::array<std::int64_t, 2>{}, 1, scores.length,
+                {reinterpret_cast<std::byte*>(scores.scores), scores.length * 4, 4});
+      scores.scale = 1;
+    }
+    if (const Tensor& mask = work_.mask) {
+      const std::byte* from = by_query(mask, row) + first_key_ * size_of(mask.dtype());
+      if (mask.dtype() == DType::boolean) {
+        scores.visible = reinterpret_cast<const std::uint8_t*>(from);
+      } else {
+        load_accumulators(from, mask.dtype(), scratch_.region(mask_region), scores.length);
+        scores.addends = scratch_.region<float>(mask_region);
+      }
     }
     mask_scores(scores);
-    std::fill(row_scores + scores.length, row_scores + seen,
-              -std::numeric_limits<float>::infinity());
+    constexpr float hidden = -std::numeric_limits<float>::infinity();
+    if (work_.window > 0 && end > work_.window)
+      std::fill(scores.scores, row_scores + end - work_.window, hidden);
+    std::fill(row_scores + end, row_scores + seen, hidden);
   }
 
   void weigh(std::int64_t row, int rows, std::int64_t seen) {
     float log_sums[max_tile_rows];
     const bool wanted = work_.log_sums != nullptr;
-    weigh_scores({scores(0), seen, score_stride_, rows, wanted ? log_sums : nullptr});
+    weigh_scores({scores(0) + first_key_, seen - first_key_, score_stride_, rows,
+                  wanted ? log_sums : nullptr});
     for (int r = 0; r < rows && wanted; ++r)
       *reinterpret_cast<float*>(by_query(*work_.log_sums, row + r)) = log_sums[r];
   }
@@ -148,7 +167,7 @@ class Head {
     auto* left = scratch_.region<std::uint32_t>(left_region);
     auto* sums = scratch_.region<float>(sums_region);
     const std::int64_t columns = work_.values.shape(3);
-    for (std::int64_t first = 0; first < seen; first += chunk) {
+    for (std::int64_t first = first_key_; first < seen; first += chunk) {
       const Panels panels{panels_of(first) + key_words_, panel_stride(chunk / 2)};
       const std::int64_t available = std::min(chunk, key_count_ - first);
       if (first >= packed_values_) {
@@ -170,7 +189,7 @@ class Head {
                 .k = terms,
                 .sums = sums,
                 .sums_stride = value_columns_,
-                .fresh = first == 0});
+                .fresh = first == first_key_});
     }
     for (int r = 0; r < rows; ++r) {
       kernels_.finish({.sums = sums + r * value_columns_,
@@ -196,6 +215,8 @@ class Head {
   const std::int64_t key_words_;  // Of one chunk, as is the next.
   const std::int64_t value_words_;
   const Scratch scratch_;
+  std::optional<EpilogueRunner> cap_;
+  std::int64_t first_key_ = 0;  // Of the tile in hand. The scores before it are not set.
   std::int64_t item_ = -1;
   std::int64_t head_ = -1;
   std::int64_t packed_keys_ = 0;
@@ -212,8 +233,14 @@ void attend(const Attention& work) {
   const std::int64_t tile_rows = tile_kernels().tile_rows;
   const std::int64_t block = 4 * tile_rows;
   const std::int64_t blocks = ceil_div(rows, block);
+  Program capping;
+  std::optional<Epilogue> cap;
+  if (work.softcap > 0) {
+    capping.finish(primitive::soft_capped(capping.input(0, DType::f32) * work.scale, work.softcap));
+    cap.emplace(primitive::Epilogue{capping, {}}, heads * rows * work.keys.shape(2));
+  }
   parallel_for(heads * blocks, cycles, [&](std::int64_t task, std::int64_t end) {
-    Head head(work, dot, rows > tile_rows);
+    Head head(work, dot, rows > tile_rows, cap ? &*cap : nullptr);
     for (; task < end; ++task) {
       const std::int64_t row = task % blocks * block;
       head.run(task / blocks / key_heads, task / blocks % key_heads, row,

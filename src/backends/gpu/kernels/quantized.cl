@@ -1,5 +1,5 @@
 // The product with weights of BITS bits. A group takes ROWS rows of one strip, and an item VECTORS
-// vectors of its columns. The dtypes are OUT, SCALE and ZERO.
+// vectors of its columns. The dtypes are IN, OUT, SCALE and ZERO.
 #include "backends/gpu/kernels/vectors.cl"
 
 #define COLUMNS (STRIP / GROUP)
@@ -19,7 +19,7 @@ ANYBF16_LANE f32 zero_point(TENSOR(ZERO, zeros), long strip, long blocks, long b
 }
 
 KERNEL(GROUP)
-quantized(long first_group, TENSOR(OUT, out), TENSOR(float32, a), TENSOR(uint8, weights),
+quantized(long first_group, TENSOR(OUT, out), TENSOR(IN, a), TENSOR(uint8, weights),
           TENSOR(SCALE, scales), TENSOR(ZERO, zeros), TENSOR(float32, bias), long m, long n,
           long blocks, long block_size) {
   const long row_tiles = (m + ROWS - 1) / ROWS;
@@ -50,7 +50,7 @@ quantized(long first_group, TENSOR(OUT, out), TENSOR(float32, a), TENSOR(uint8, 
           const Words q = load_lanes(words + v * LANES) >> (i * BITS) & MASK;
           const Floats weight = to_floats(q) - load_lanes(zero + v * LANES);
           EACH_ROW {
-            const Floats x = a[a_start + min(first_row + r, m - 1) * k + term + i];
+            const Floats x = LOAD(IN)(a[a_start + min(first_row + r, m - 1) * k + term + i]);
             chains[r][v] = fma(x, weight, chains[r][v]);
           }
         }

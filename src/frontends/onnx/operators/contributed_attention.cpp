@@ -37,7 +37,7 @@ Tensor penalised(const Tensor& mask, const Tensor& allowed, double penalty) {
   return ops::map(formula, mask ? mask : ops::scalar(0, DType::f32), allowed);
 }
 
-void rotary_embedding(Builder& n) {
+void contributed_rotary_embedding(Builder& n) {
   n.compute(same_shape([heads = n.integer("num_heads"), size = n.integer("rotary_embedding_dim"),
                         interleaved = n.flag("interleaved")](const Call& in) {
     const std::int64_t pairs = size > 0 ? size / 2 : in[2].shape(-1);
@@ -218,7 +218,7 @@ Operators contributed_attention_operators() {
   static constexpr Operator rows[] = {
       {"com.microsoft.GroupQueryAttention", 1, group_query_attention},
       {"com.microsoft.MultiHeadAttention", 1, multi_head_attention},
-      {"com.microsoft.RotaryEmbedding", 1, rotary_embedding},
+      {"com.microsoft.RotaryEmbedding", 1, contributed_rotary_embedding},
   };
   return rows;
 }

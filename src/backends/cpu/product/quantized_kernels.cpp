@@ -1,0 +1,300 @@
+#include "backends/cpu/product/quantized_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "backends/cpu/elementwise/element_kernels.hpp"
+#include "backends/cpu/runtime/scratch.hpp"
+#include "backends/cpu/runtime/target.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/product/quantized_kernels.cpp"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/product/tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace anybf16::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int chain_vectors = 4;
+constexpr int max_rows = HWY_TARGET == HWY_EMU128 ? 1 : HWY_REGISTERS / 8;
+
+// A level becomes a float with no shift and no conversion. A mask keeps it where it lies in the
+// significand, under the exponent at which its lowest bit is worth 1:
+//
+//   word | exponent_bits    x 11111111 xxxxxxxxxxx 0101 xxxxxxxx
+//   mask_of(8)              0 10001110 00000000000 1111 00000000
+//   the float               2^15 + 5, from which one subtraction takes 2^15 and the zero point.
+//
+// That serves the low half of a word. The high half is shifted down once.
+constexpr Word exponent_bits = 0x7f800000;
+constexpr int half_bits = 16;
+
+constexpr float offset_of(int shift) { return static_cast<float>(1 << (23 - shift)); }
+
+template <int bits>
+constexpr Word mask_of(int shift) {
+  return (127u + 23 - shift) << 23 | ((1u << bits) - 1) << shift;
+}
+
+HWY_INLINE Words load_half(const Word* words, int half) {
+  const Words both = hn::LoadU(du, words);
+  return hn::Or(half == 0 ? both : hn::ShiftRight<half_bits>(both), hn::Set(du, exponent_bits));
+}
+
+/// The zero points of one block, for `vectors` vectors of columns. With `are_floats` they need not
+/// be integers, and so cannot be added to the offsets.
+template <int bits, int vectors, bool are_floats>
+class Zeros {
+ public:
+  static constexpr int per_half = half_bits / bits;
+
+  /// `stored` is the block's line: f32, or bytes whose zero points are `shift` bits up, or null.
+  HWY_INLINE Zeros(const std::byte* stored, int shift, std::int64_t column) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v) {
+      const Floats zero = load_zero(stored, shift, column + v * width);
+      HWY_UNROLL(4)
+      for (int i = 0; i < per_half; ++i)
+        values_[i][v] = are_floats ? zero : hn::Add(zero, hn::Set(df, offset_of(i * bits)));
+    }
+  }
+
+  /// Level `i` of the half words of vector `v`, less its zero point.
+  HWY_INLINE Floats weight(Words half, int i, int v) const {
+    const Floats level = hn::BitCast(df, hn::And(half, hn::Set(du, mask_of<bits>(i * bits))));
+    return hn::Sub(are_floats ? hn::Sub(level, hn::Set(df, offset_of(i * bits))) : level,
+                   values_[i][v]);
+  }
+
+ private:
+  static HWY_INLINE Floats load_zero(const std::byte* stored, int shift, std::int64_t column) {
+    if constexpr (are_floats) return hn::Load(df, reinterpret_cast<const float*>(stored) + column);
+    if (stored == nullptr) return hn::Set(df, 1 << (bits - 1));
+    const hn::RebindToSigned<decltype(du)> di;
+    const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored) + column;
+    const auto both = hn::PromoteTo(di, hn::LoadU(hn::Rebind<std::uint8_t, decltype(di)>(), bytes));
+    if constexpr (bits == 8) return hn::ConvertTo(df, both);
+    return hn::ConvertTo(df, shift == 0 ? hn::And(both, hn::Set(di, 15)) : hn::ShiftRight<4>(both));
+  }
+
+  Floats values_[per_half][vectors];
+};
+
+/// Where the operands of a QuantizedStrip lie.
+struct Blocks {
+  explicit Blocks(const QuantizedStrip& strip)
+      : length(strip.work.how.block),
+        first(strip.first_term / length),
+        count(strip.terms / length),
+        bits(strip.work.how.bits),
+        words(strip.work.weights.data<Word>() +
+              (strip.index * strip.work.weights.shape(1) + strip.first_term * bits / 32) *
+                  strip_columns),
+        zeros(strip.work.zeros ? start_of(strip.work.zeros, strip.index) : nullptr) {}
+
+  static const std::byte* start_of(const Tensor& x, std::int64_t strip) {
+    return x.data() + strip * x.shape(1) * strip_columns * size_of(x.dtype());
+  }
+
+  /// These blocks' lines of scales or of float zero points.
+  void widen(const Tensor& x, std::int64_t strip, float* to) const {
+    load_accumulators(start_of(x, strip) + first * strip_columns * size_of(x.dtype()), x.dtype(),
+                      to, count * strip_columns);
+  }
+
+  template <int level_bits, int vectors, bool are_floats>
+  HWY_INLINE Zeros<level_bits, vectors, are_floats> zeros_of(std::int64_t block,
+                                                             std::int64_t column) const {
+    if constexpr (are_floats) return {zeros + block * strip_columns * sizeof(float), 0, column};
+    const std::uint64_t bit = (first + block) * level_bits;
+    return {zeros != nullptr ? zeros + bit / 8 * strip_columns : nullptr, static_cast<int>(bit % 8),
+            column};
+  }
+
+  std::int64_t length;
+  std::int64_t first;
+  std::int64_t count;
+  int bits;
+  const Word* words;
+  const std::byte* zeros;
+};
+
+/// Scales a block's chains, and adds them to `sums`, which count as +0 if they are `fresh`.
+template <int rows, int vectors>
+HWY_INLINE void add_scaled(const Floats (&chains)[rows][vectors], const float* scales, float* sums,
+                           std::int64_t stride, bool fresh) {
+  HWY_UNROLL(12)
+  for (int r = 0; r < rows; ++r, sums += stride) {
+    HWY_UNROLL(4)
+    for (int v = 0; v < vectors; ++v) {
+      const Floats total = HWY_UNLIKELY(fresh) ? hn::Zero(df) : hn::Load(df, sums + v * width);
+      hn::Store(fused_multiply_add(chains[r][v], hn::Load(df, scales + v * width), total), df,
+                sums + v * width);
+    }
+  }
+}
+
+/// The weights go from memory to the FMAs without leaving the registers. `row` is the tile's first
+/// to take, and `sums` its first sum in this strip.
+template <int bits, bool float_zeros, int rows>
+HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, const float* scales,
+                                int row, float* sums) {
+  constexpr int per_half = half_bits / bits;
+  constexpr std::int64_t prefetched_lines = 16;
+  const Blocks right = shared;  // A copy that the stores cannot alias.
+  const std::int64_t run = std::min(right.length, contraction_block);
+  for (std::int64_t block = 0; block < right.count; ++block) {
+    const std::int64_t start = block * right.length;
+    for (std::int64_t column = 0; column < strip_columns; column += chain_vectors * width) {
+      const auto zeros = right.zeros_of<bits, chain_vectors, float_zeros>(block, column);
+      const Word* words = right.words + start / (2 * per_half) * strip_columns + column;
+      Floats chains[rows][chain_vectors];
+      clear(chains);
+      for (std::uint64_t first = start; std::cmp_less(first, start + right.length); first += run) {
+        const float* left = left_block(tile, first) + row * row_words + first % contraction_block;
+        for (const float* end = left + run; left != end; words += strip_columns) {
+          HWY_UNROLL(4)
+          for (int line = 0; line < chain_vectors * width; line += 16)
+            hwy::Prefetch(words + prefetched_lines * strip_columns + line);
+          HWY_UNROLL(2)
+          for (int half = 0; half < 2; ++half, left += per_half) {
+            Words halves[chain_vectors];
+            HWY_UNROLL(4)
+            for (int v = 0; v < chain_vectors; ++v) halves[v] = load_half(words + v * width, half);
+            HWY_UNROLL(4)
+            for (int i = 0; i < per_half; ++i) {
+              add_outer_product<Form::floats>(chains, PackedLeft{left}, i, [&](int v) HWY_ATTR {
+                return zeros.weight(halves[v], i, v);
+              });
+            }
+          }
+        }
+      }
+      add_scaled(chains, scales + block * strip_columns + column, sums + column, tile.sums_stride,
+                 tile.fresh && block == 0);
+    }
+  }
+}
+
+template <int bits, bool float_zeros>
+void multiply_strip(const TileProduct& tile, const Blocks& right, const float* scales,
+                    float* sums) {
+  int row = 0;
+  for (; row + max_rows <= tile.rows; row += max_rows)
+    multiply_rows<bits, float_zeros, max_rows>(tile, right, scales, row,
+                                               sums + row * tile.sums_stride);
+  for (; row < tile.rows; ++row)
+    multiply_rows<bits, float_zeros, 1>(tile, right, scales, row, sums + row * tile.sums_stride);
+}
+
+void multiply(const TileProduct& tile, const QuantizedStrip& strip, std::int64_t column) {
+  Blocks right(strip);
+  const Tensor& zeros = strip.work.zeros;
+  const bool float_zeros = zeros && zeros.dtype() != DType::u8;
+  const std::int64_t bytes = right.count * strip_columns * 4;
+  const Scratch scratch{bytes, float_zeros ? bytes : 0};
+  right.widen(strip.work.scales, strip.index, scratch.region<float>(0));
+  if (float_zeros) {
+    right.widen(zeros, strip.index, scratch.region<float>(1));
+    right.zeros = scratch.region(1);
+  }
+  static constexpr std::array kernels{multiply_strip<4, false>, multiply_strip<4, true>,
+                                      multiply_strip<8, false>, multiply_strip<8, true>};
+  kernels[(right.bits == 8 ? 2 : 0) + (float_zeros ? 1 : 0)](tile, right, scratch.region<float>(0),
+                                                             tile.sums + column);
+}
+
+template <int bits>
+void decode_blocks(const Blocks& shared, Panels to) {
+  constexpr int per_half = half_bits / bits;
+  const Blocks from = shared;
+  const std::int64_t lines = from.length / (2 * per_half);
+  for (std::int64_t block = 0; block < from.count; ++block) {
+    for (std::int64_t column = 0; column < strip_columns; column += width) {
+      const auto zeros = from.zeros_of<bits, 1, false>(block, column);
+      const Word* words = from.words + block * lines * strip_columns + column;
+      Word* pairs = to.at(block * from.length / 2, column);
+      for (std::int64_t line = 0; line < lines; ++line, words += strip_columns) {
+        HWY_UNROLL(4)
+        for (int i = 0; i < 2 * per_half; i += 2, pairs += panel_columns) {
+          const Words half = load_half(words, i / per_half);
+          const Words early = hn::BitCast(du, zeros.weight(half, i % per_half, 0));
+          const Words late = hn::BitCast(du, zeros.weight(half, i % per_half + 1, 0));
+          hn::Store(hn::Or(early, hn::ShiftRight<16>(late)), du, pairs);
+        }
+      }
+    }
+  }
+}
+
+void decode(const QuantizedStrip& strip, Panels to, float* scales) {
+  const Blocks from(strip);
+  from.widen(strip.work.scales, strip.index, scales);
+  from.bits == 4 ? decode_blocks<4>(from, to) : decode_blocks<8>(from, to);
+}
+
+template <Form form, int rows>
+HWY_NOINLINE void multiply_decoded_rows(const TileProduct& shared, const BlockScales& of_blocks) {
+  constexpr std::int64_t terms_per_word = form == Form::dot ? 2 : 1;
+  const TileProduct tile = shared;
+  const std::int64_t length = of_blocks.block;
+  for (std::int64_t column = 0; column < tile.columns; column += tile_vectors * width) {
+    const float* scales = of_blocks.values +
+                          column / strip_columns * (tile.k / length) * strip_columns +
+                          column % strip_columns;
+    Panels right{tile.right.at(0, column), tile.right.stride};
+    const auto words = [&](int v) HWY_ATTR { return hn::Load(du, right.at(0, v * width)); };
+    for (std::int64_t first = 0; first < tile.k; first += contraction_block) {
+      if (tile.prefetcher != nullptr) tile.prefetcher->advance();
+      const float* left = left_block(tile, first);
+      const std::int64_t end = std::min(tile.k, first + contraction_block);
+      for (std::int64_t term = first; term < end; term += length, scales += strip_columns) {
+        Floats chains[rows][tile_vectors];
+        clear(chains);
+        const float* const last = left + length / terms_per_word;
+        do {
+          add_step<form>(chains, PackedLeft{left}, words);
+          left += 2 / terms_per_word;
+          right.words += panel_columns;
+        } while (left != last);
+        add_scaled(chains, scales, tile.sums + column, tile.sums_stride, tile.fresh && term == 0);
+      }
+    }
+  }
+}
+
+template <Form form>
+void multiply_decoded(const TileProduct& tile, const BlockScales& scales) {
+  static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
+    return std::array{multiply_decoded_rows<form, r + 1>...};
+  }(std::make_integer_sequence<int, tile_rows>());
+  by_rows[tile.rows - 1](tile, scales);
+}
+
+}  // namespace
+
+QuantizedKernels make_quantized_kernels() {
+  QuantizedKernels kernels{max_rows, multiply, decode, multiply_decoded<Form::pairs>, nullptr};
+#if HWY_TARGET == HWY_AVX3
+  kernels.dot_decoded = multiply_decoded<Form::dot>;
+#endif
+  return kernels;
+}
+
+}  // namespace anybf16::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace anybf16::cpu {
+
+const QuantizedKernels& quantized_kernels() {
+  static const QuantizedKernels kernels = ANYBF16_FOR_ACTIVE_TARGET(make_quantized_kernels)();
+  return kernels;
+}
+
+}  // namespace anybf16::cpu
+#endif
