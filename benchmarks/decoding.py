@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import anybf16
-import gguf
 import llama_cpp
 import numpy as np
 import onnx
@@ -18,8 +17,9 @@ import runtimes
 import torch
 import transformers
 from anybf16.generate import export, files, text
+from gguf_file import write_gguf
 from starts import compare_starts
-from timing import FILES, ROOT, limits, report, report_against_best, to_numpy, use_threads
+from timing import FILES, ROOT, limits, report, report_against_best, use_threads
 
 PROMPT, STEPS, ROUNDS = 128, 32, 3
 
@@ -111,38 +111,6 @@ def plain_export(folder: Path) -> Path:
     return recipes.in_f32(FILES / f"{name}.onnx", name)
 
 
-def write_gguf(folder: Path, path: Path) -> None:
-    """A Llama's weights in BF16, without its tokenizer."""
-    model = export.load_checkpoint(folder).requires_grad_(False)
-    config = model.config
-    writer = gguf.GGUFWriter(path, "llama")
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    writer.add_vocab_size(config.vocab_size)
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
-    for name, x in model.named_parameters():
-        if name.endswith(("q_proj.weight", "k_proj.weight")):  # llama.cpp rotates neighbours.
-            x = x.reshape(-1, 2, config.head_dim // 2, x.shape[1]).transpose(1, 2).reshape(x.shape)
-        target = names.get_name(name, [".weight"])
-        if x.dim() == 1:
-            writer.add_tensor(target, x.float().numpy())
-        else:
-            writer.add_tensor(
-                target, to_numpy(x).view(np.uint8), raw_dtype=gguf.GGMLQuantizationType.BF16
-            )
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def with_llama_cpp(folder: Path, threads: int, flash_attention: bool) -> Loop:
     path = FILES / f"{folder.name}.gguf"
     if not path.exists():
@@ -197,29 +165,24 @@ def main() -> None:
     arguments = parser.parse_args()
     threads = arguments.threads
     use_threads(threads)
-    bf16, int4 = (files.prepare(arguments.model, int4=flag) for flag in (False, True))
+    folder, _ = files.find(arguments.model)
+    exported = files.exported(folder)
     prose = " ".join((ROOT / "LICENSE").read_text().split())
-    prompt = text.Text(bf16.folder).encode(prose)[:PROMPT]
+    prompt = text.Text(folder).encode(prose)[:PROMPT]
 
     name = arguments.model.rpartition("/")[2]
-    wide, plain = recipes.in_f32(bf16.onnx, name), plain_export(bf16.folder)
+    wide, plain = recipes.in_f32(exported, name), plain_export(folder)
     groups = {
         "decoding": {
-            "anybf16": with_anybf16(bf16.onnx),
+            "anybf16": with_anybf16(folder),
             "ONNX Runtime f32": with_onnxruntime(wide, threads),
             "ONNX Runtime f32, plain export": with_onnxruntime(plain, threads),
             "OpenVINO": with_openvino(plain, threads),
-            "PyTorch": with_pytorch(bf16.folder),
+            "PyTorch": with_pytorch(folder),
         },
         "llama.cpp": {
-            "llama.cpp BF16": with_llama_cpp(bf16.folder, threads, False),
-            "llama.cpp BF16, flash attention": with_llama_cpp(bf16.folder, threads, True),
-        },
-        "INT4": {
-            "anybf16 INT4": with_anybf16(int4.onnx),
-            "ONNX Runtime INT4": with_onnxruntime(
-                recipes.in_f32(int4.onnx, f"{name}.int4"), threads
-            ),
+            "llama.cpp BF16": with_llama_cpp(folder, threads, False),
+            "llama.cpp BF16, flash attention": with_llama_cpp(folder, threads, True),
         },
     }
     # They take turns, so that all meet the same noise.
@@ -227,15 +190,14 @@ def main() -> None:
     rounds = [[measure(loop, prompt) for loop in loops.values()] for _ in range(ROUNDS)]
     times = dict(zip(loops, np.min(rounds, axis=0), strict=True))
     for target, group in groups.items():
-        ours, label = ("anybf16 INT4", f"{name} INT4") if target == "INT4" else ("anybf16", name)
-        costs = {rival: times[rival] for rival in group if rival != ours} | {"anybf16": times[ours]}
-        report_against_best(target, f"{label}, a token", {k: v[1] for k, v in costs.items()})
+        costs = {rival: times[rival] for rival in [*group, "anybf16"]}
+        report_against_best(target, f"{name}, a token", {k: v[1] for k, v in costs.items()})
         prompts = "models" if target == "decoding" else "other prompts"
         report_against_best(
-            prompts, f"{label}, {PROMPT} tokens", {k: v[0] for k, v in costs.items()}
+            prompts, f"{name}, {PROMPT} tokens", {k: v[0] for k, v in costs.items()}
         )
     # Only the last token meets the output matrix.
-    checkpoint = export.load_checkpoint(bf16.folder)
+    checkpoint = export.load_checkpoint(folder)
     flops = 2 * PROMPT * checkpoint.num_parameters(exclude_embeddings=True)
     report(
         "model limit",
@@ -244,7 +206,7 @@ def main() -> None:
         times["anybf16"][0],
         flops / limits(threads)["fma"],
     )
-    weights = bf16.onnx.with_suffix(".onnx.data").stat().st_size
+    weights = exported.with_suffix(".onnx.data").stat().st_size
     report(
         "",
         f"{name}, a token",
@@ -254,9 +216,9 @@ def main() -> None:
     )
     compare_starts(
         name,
-        bf16.onnx,
+        folder,
         plain,
-        first_feeds(bf16.onnx, prompt, "bfloat16"),
+        first_feeds(exported, prompt, "bfloat16"),
         first_feeds(plain, prompt, "float32"),
     )
 

@@ -45,7 +45,7 @@ def chain(folder: Path, scale: int) -> Setup:
 
 
 def main() -> None:
-    llm = files.prepare("HuggingFaceTB/SmolLM2-135M-Instruct", int4=False).onnx
+    llm = files.exported(files.find("HuggingFaceTB/SmolLM2-135M-Instruct")[0])
 
     def multiplications(tokens: int) -> float:
         """106 million weights for each token, and 30 layers of causal attention 576 wide."""

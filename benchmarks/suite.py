@@ -28,7 +28,10 @@ def script(name: str, *arguments: str) -> list[str | Path]:
 
 
 def run_all() -> str:
-    runs = [(script(f"{name}.py"), {}) for name in ("decoding", "models", "trained", "products")]
+    runs = [
+        (script(f"{name}.py"), {})
+        for name in ("decoding", "checkpoints", "models", "trained", "products")
+    ]
     runs += [
         (script(f"{name}.py"), {}) for name in ("arrays", "primitives", "operators", "scaling")
     ]

@@ -35,6 +35,13 @@ class Row:
 GROUPS: dict[str, tuple[str, float | None]] = {
     "decoding": ("Decoding, against the best of ONNX Runtime, OpenVINO and PyTorch", 3),
     "llama.cpp": ("Decoding, against llama.cpp's BF16", 1.2),
+    "first token": ("The command's first token, against a second and the checkpoint's size", 1),
+    "ik BF16": ("Decoding in bf16, against ik_llama.cpp's BF16", 1.2),
+    "ik Q8_0": ("Decoding in INT8, against its Q8_0", 1.1),
+    "ik Q4_0": ("Decoding in INT4, against its Q4_0", 1.25),
+    "int4": ("Decoding in INT4, against our bf16", 1.65),
+    "quantised prompts": ("Prompts in INT4 and INT8, against our bf16", 0.95),
+    "memory limit": ("Decoding a hybrid model and experts, against reading the weights", 0.85),
     "models": ("Prompts, BERT-base and ResNet-18, against the best of those three", 1.1),
     "model limit": ("The same, against the f32 FMA limit", 0.9),
     "trained": ("Trained models, against OpenVINO", 1.15),
@@ -59,8 +66,8 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "operators": ("Every operator on random shapes, against ONNX Runtime's f32", 0.333),
     "PyTorch with bf16": ("Both in PyTorch with a bf16 dot product, by `enable()`", None),
     "dot limit": ("Large products, against the limit of the bf16 dot product", None),
-    "INT4": ("INT4 decoding, against ONNX Runtime", None),
-    "other prompts": ("Prompts, against llama.cpp, and in INT4 against ONNX Runtime", None),
+    "ik prompts": ("Prompts in each format, against ik_llama.cpp", None),
+    "other prompts": ("Prompts, against llama.cpp", None),
     "other functions": ("Other functions and layouts, against PyTorch", None),
     "ml_dtypes": ("Functions, against ml_dtypes", None),
     "Eigen's others": ("Arithmetic and `max` from C++, against Eigen", None),
@@ -71,7 +78,7 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "CLBlast": ("Products on a device, against CLBlast's f32", None),
 }
 BY_MEAN = {"transcendental", "Eigen", "trained", "other trained"}
-MODELS = ("SmolLM2", "bert_base", "resnet18", "small_qwen35")
+MODELS = ("SmolLM2", "Llama", "Qwen", "bert_base", "resnet18", "small_qwen35")
 
 
 def digits(value: float) -> str:

@@ -1,7 +1,7 @@
 # The runtime's layers, each of which uses only those before it.
 find_package(Protobuf CONFIG REQUIRED GLOBAL)
 find_package(ONNX 1.22 REQUIRED GLOBAL)
-find_package(nlohmann_json REQUIRED)
+find_package(nlohmann_json REQUIRED GLOBAL)
 find_package(CLI11 REQUIRED)
 
 anybf16_add_layer(base USES anybf16_headers fmt::fmt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

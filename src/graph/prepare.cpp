@@ -40,9 +40,9 @@ std::int64_t bytes_of_constants(const Graph& graph) {
 void run_passes(Editor& editor) {
   for (const auto pass :
        {remove_dead_nodes, keep_weights_narrow, fold_constants, broadcast_uniform_constants,
-        sink_constants, simplify_transposes, fuse_norms, fuse_rotary, join_products,
-        quantize_weights, fuse_elementwise, fuse_attention, fuse_epilogues, pack_weights,
-        delay_constant_nodes}) {
+        sink_constants, simplify_transposes, fuse_norms, fuse_rotary, protect_value_weights,
+        join_products, quantize_weights, fuse_elementwise, fuse_attention, fuse_epilogues,
+        pack_weights, delay_constant_nodes}) {
     pass(editor);
     Interruptible::poll();
   }

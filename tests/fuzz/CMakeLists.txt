@@ -4,7 +4,7 @@ foreach(layer core ops graph io onnx checkpoint session convert)
 endforeach()
 
 add_library(fuzz_support OBJECT mutator.cpp)
-target_link_libraries(fuzz_support PUBLIC anybf16_internals ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_link_libraries(fuzz_support PUBLIC anybf16_internals nlohmann_json::nlohmann_json ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
 add_custom_target(fuzzers)
 foreach(name files importer shapes)

@@ -1,10 +1,11 @@
-// Our own parsers: tensor files, numbers in text, and the equations of Einsum. The first byte
-// chooses among them.
+// Our own parsers: tensor files, configurations, numbers in text, and the equations of Einsum. The
+// first byte chooses among them.
 #include <cmath>
 #include <cstdlib>
 
 #include "anybf16/array.hpp"
 #include "anybf16/bfloat16_text.hpp"
+#include "frontends/checkpoint/architecture.hpp"
 #include "io/formats.hpp"
 #include "io/proto_file.hpp"
 #include "limits.hpp"
@@ -41,6 +42,7 @@ void try_input(char kind, std::string_view bytes) {
   if (kind == 'n') cast(io::read_npy(contents), DType::f64);
   if (kind == 's') cast(io::read_safetensors(contents, "x").tensor, DType::f64);
   if (kind == 'p') cast(read_pb(contents), DType::f64);
+  if (kind == 'c') checkpoint::read_architecture(checkpoint::Config::parse(bytes));
   if (kind == 't') parse_text(bytes);
   if (kind == 'e') parse_equation(bytes);
 }

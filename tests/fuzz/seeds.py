@@ -1,6 +1,7 @@
 """Writes the fuzzers' first inputs into FOLDER/files, FOLDER/importer and FOLDER/shapes."""
 
 import io
+import json
 import sys
 from collections import Counter
 from pathlib import Path
@@ -29,6 +30,12 @@ def files():
         + onnx.helper.make_tensor("x", onnx.TensorProto.INT4, [3], [1, 2, 3]).SerializeToString()
     )
     yield b"p" + onnx.numpy_helper.from_array(np.zeros(600, "float32")).SerializeToString()
+    rope = dict(factor=4, low_freq_factor=1, high_freq_factor=4, short_factor=[1], long_factor=[2])
+    for kind in anybf16.supported_architectures():
+        yield b"c" + json.dumps({"model_type": kind}).encode()
+    for variant in ("dynamic", "llama3", "longrope", "yarn"):
+        config = dict(model_type="llama", head_dim=2, rope_scaling=rope | {"type": variant})
+        yield b"c" + json.dumps(config).encode()
     yield from (b"t-1.25e-3", b"t0x1.8p3", b"tnan", b"tinfinity", b"eij,...jk,kl->...il", b"eii")
 
 

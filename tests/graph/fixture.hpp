@@ -46,7 +46,7 @@ class GraphTest : public testing::Test {
   std::string kinds_after(std::initializer_list<void (*)(Editor&)> passes, const Values& outputs) {
     graph.outputs = outputs;
     SharedWeights shared;
-    Editor editor(graph, shared);
+    Editor editor(graph, shared, weight_bits);
     for (const auto pass : passes) pass(editor);
     editor.finish();
     std::string kinds;
@@ -57,6 +57,7 @@ class GraphTest : public testing::Test {
     return kinds;
   }
 
+  int weight_bits = 0;
   Graph graph;
   Builder build{graph, {"Test", ""}};
 };

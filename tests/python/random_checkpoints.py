@@ -127,17 +127,23 @@ def their_logits(folder, texts, auto=tf.AutoModelForCausalLM):
     """In f32 and in bf16. Of all the rows of one text, or of the last row of each of several."""
     results = []
     for dtype in (torch.float32, torch.bfloat16):
-        model = auto.from_pretrained(folder, dtype=dtype, attn_implementation="eager")
+        model = auto.from_pretrained(
+            folder, dtype=dtype, attn_implementation="eager", experts_implementation="eager"
+        )
         logits = [model(torch.tensor([text])).logits[0] for text in texts]
         rows = torch.stack([x[-1] for x in logits]) if texts[1:] else logits[0]
         results.append(rows.float().numpy())
     return results
 
 
-def median_error(logits, exact):
-    """Over the rows, since one rounding can send a token to another expert."""
+def row_errors(logits, exact):
     distances = np.linalg.norm(logits.astype(np.float32) - exact, axis=1)
-    return np.median(distances / np.linalg.norm(exact, axis=1))
+    return distances / np.linalg.norm(exact, axis=1)
+
+
+def assert_within_twice(ours, theirs, exact, quantile=0.5):
+    errors = [np.quantile(row_errors(logits, exact), quantile) for logits in (ours, theirs)]
+    assert errors[0] <= 2 * errors[1], errors
 
 
 def our_logits(folder, tokens, steps):
@@ -154,5 +160,7 @@ def assert_agrees(folder, length=64, steps=24, auto=tf.AutoModelForCausalLM):
     tokens = np.random.default_rng(length).integers(3, 90, size=length).tolist()
     ours = our_logits(folder, tokens, steps)
     exact, theirs = their_logits(folder, [tokens], auto)
+    # At a near tie, one rounding sends a token to another expert, and all that see it change.
+    quantile = 0.25 if "expert" in (folder / "config.json").read_text() else 0.9
     for rows in (slice(-steps), slice(-steps, None)):
-        assert median_error(ours[rows], exact[rows]) <= 2 * median_error(theirs[rows], exact[rows])
+        assert_within_twice(ours[rows], theirs[rows], exact[rows], quantile)

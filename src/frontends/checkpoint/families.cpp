@@ -454,6 +454,8 @@ Architecture read_architecture(const Config& file) {
                                         .over(Config::parse(family->shared_defaults))
                                         .over(Config::parse(llama_defaults)));
   model.ties_embedding |= type != family->model_type && file.flag("tie_word_embeddings");
+  // transformers caps the logits of Gemma 3 only where it has no vision part.
+  if (type == "gemma3") model.logit_cap = 0;
   return model;
 }
 

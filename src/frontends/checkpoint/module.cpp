@@ -50,7 +50,8 @@ Values Module::split(ValueId x, const Dims& lengths) const {
 }
 
 ValueId Module::multiply(ValueId x, const Tensor& matrix, bool may_quantize) const {
-  return add(graph::Matmul{.may_quantize = may_quantize}, {x, constant(matrix.move_axis(0, 1))});
+  return add(graph::Matmul{.least_bits = may_quantize ? 0 : 16},
+             {x, constant(matrix.move_axis(0, 1))});
 }
 
 ValueId Module::linear(ValueId x, std::int64_t inputs, std::int64_t outputs, bool has_bias) const {

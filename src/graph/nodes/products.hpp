@@ -22,7 +22,8 @@ struct Matmul {
   static constexpr std::size_t own_inputs = 2;
 
   Epilogue epilogue = {};
-  bool may_quantize = true;  ///< Whether the model can bear a small error in the result.
+  /// The fewest bits for a weight that the model bears well. With more than 8 none is quantised.
+  int least_bits = 0;
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;

@@ -92,16 +92,18 @@ void join_products(Editor& editor) {
   std::map<const Buffer*, int> views;
   for (const Value& value : graph.values) ++views[value.constant.buffer()];
 
-  std::map<std::tuple<ValueId, std::int64_t, bool>, std::vector<Node*>> by_left_operand;
+  std::map<std::tuple<ValueId, std::int64_t, int>, std::vector<Node*>> by_left_operand;
   for (Node& node : editor.nodes()) {
     if (!node.as<Matmul>()) continue;
-    const bool may_quantize = node.as<Matmul>()->may_quantize;
+    const int bits = editor.weight_bits() > 0
+                         ? std::max(editor.weight_bits(), node.as<Matmul>()->least_bits)
+                         : 0;
     const Tensor& weights = graph.constant(node.inputs[1]);
     // Weights that are also used elsewhere would be kept twice.
     if (weights && weights.dtype() == DType::bf16 && weights.rank() == 2 &&
         weights.size() <= most_weights && editor.uses(node.inputs[1]) == 1 &&
         views[weights.buffer()] == 1 && !editor.shared().contains(weights))
-      by_left_operand[{node.inputs[0], weights.shape(0), may_quantize}].push_back(&node);
+      by_left_operand[{node.inputs[0], weights.shape(0), bits}].push_back(&node);
   }
   const std::map<ValueId, BiasAdd> bias_adds = find_bias_adds(editor);
   for (auto& [key, products] : by_left_operand) {

@@ -34,6 +34,10 @@ void fuse_norms(Editor& editor);
 /// x * cos + concat(-second half of x, first half) * sin becomes a SpelledRotate.
 void fuse_rotary(Editor& editor);
 
+/// Keeps 8 bits for the weights that give attention its values. They are a few hundredths of a
+/// language model, and in 4 bits would cause a quarter of its error.
+void protect_value_weights(Editor& editor);
+
 /// Makes one product of those that multiply the same value by small constant matrices, as the
 /// projections of attention and of a gated MLP do, and one sum of their biases.
 void join_products(Editor& editor);

@@ -20,7 +20,7 @@ bool can_quantize(const Editor& editor, const Node& node) {
       accumulator_type(editor.type_of(node.inputs[1])) != DType::f32)
     return false;
   const Gemm* gemm = node.as<Gemm>();
-  if (gemm == nullptr) return node.as<Matmul>()->may_quantize;
+  if (gemm == nullptr) return node.as<Matmul>()->least_bits <= 8;
   const Dims* bias = editor.graph().shape(node.input(2));
   return gemm->alpha == 1 && (node.input(2) == no_value ||
                               (gemm->beta == 1 && bias != nullptr && *bias == Dims{shape->back()}));
@@ -58,10 +58,12 @@ void quantize_weights(Editor& editor) {
     auto& [how, operands] = copy->second;
     if (is_new) {
       const Tensor weights = weights_of(editor, *node, 1);
+      const Matmul* product = node->as<Matmul>();
+      const int bits = std::max(editor.weight_bits(), product != nullptr ? product->least_bits : 0);
       const ops::Quantized result = with_context(
           [&] { return label_of(node->origin); },
           [&] {
-            return ops::quantize(weights, editor.weight_bits(),
+            return ops::quantize(weights, bits,
                                  channel_scales(editor, node->inputs[0], weights.shape(0)));
           });
       how = result.how;

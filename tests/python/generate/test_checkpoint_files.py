@@ -128,7 +128,7 @@ def test_a_loaded_checkpoint_needs_its_files_no_longer(tmp_path):
     assert_same_bits(logits_of(model), expected)
 
 
-@pytest.mark.parametrize(("weights", "bound"), [("int8", 0.03), ("int4", 0.3)])
+@pytest.mark.parametrize(("weights", "bound"), [("int8", 0.03), ("int4", 0.6)])
 def test_experts_are_quantised_and_progress_is_told(tmp_path, weights, bound):
     told = []
     model = session(

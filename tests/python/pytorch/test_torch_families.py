@@ -12,8 +12,8 @@ tf = pytest.importorskip("transformers")
 from random_checkpoints import (  # noqa: E402
     FAMILIES,
     assert_agrees,
+    assert_within_twice,
     edit_config,
-    median_error,
     our_logits,
     random_config,
     save_random,
@@ -124,7 +124,7 @@ def test_each_row_has_the_rotary_factors_of_its_own_length(tmp_path, kind, setti
     ours = our_logits(tmp_path, tokens, steps=24)
     exact, theirs = their_logits(tmp_path, [tokens[: n + 1] for n in range(48)])
     for rows in (slice(16, 32), slice(32, 35), slice(35, None)):
-        assert median_error(ours[rows], exact[rows]) <= 2 * median_error(theirs[rows], exact[rows])
+        assert_within_twice(ours[rows], theirs[rows], exact[rows])
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32])

@@ -1,6 +1,7 @@
 """Checkpoints of real size. `make test-checkpoints` runs these, with PyTorch."""
 
 import copy
+import re
 import subprocess
 import sys
 
@@ -55,6 +56,13 @@ def test_smollm2_template_is_that_of_transformers():
     ours = text.Text(folder)
     assert ours.chat("Grüße 🌍") == expected
     assert "".join(map(ours.streamer(), ours.encode("Grüße 🌍"))) == "Grüße 🌍"
+
+
+def test_the_manuals_example():
+    (code,) = re.findall(
+        r"^```py\n(.*?)^```", (ROOT / "docs/generation.md").read_text(), re.M | re.S
+    )
+    assert output_of(sys.executable, "-c", code)
 
 
 def assert_answers(model, *options):
