@@ -107,7 +107,8 @@ void encode(Panels from, std::int64_t first_step, std::int64_t steps, const Code
 
 /// The prefetcher of the hardware neither starts soon enough nor crosses a page.
 HWY_INLINE void prefetch_ahead(const std::byte* step) {
-  constexpr int distance = 24 * step_bytes;
+  // The best distances on Zen 5 and on Zen 3.
+  constexpr int distance = (HWY_TARGET == HWY_AVX3 ? 24 : 11) * step_bytes;
   HWY_UNROLL(3)
   for (int line = 0; line < step_bytes; line += 64) hwy::Prefetch(step + distance + line);
 }

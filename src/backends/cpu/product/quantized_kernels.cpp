@@ -7,6 +7,7 @@
 #include "backends/cpu/elementwise/element_kernels.hpp"
 #include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/target.hpp"
+#include "core/shapes.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/product/quantized_kernels.cpp"
@@ -30,8 +31,9 @@ constexpr int max_rows = HWY_TARGET == HWY_EMU128 ? 1 : HWY_REGISTERS / 8;
 //   the float               2^15 + 5, from which one subtraction takes 2^15 and the zero point.
 //
 // That serves the low half of a word. The high half is shifted down once.
-constexpr Word exponent_bits = 0x7f800000;
 constexpr int half_bits = 16;
+/// Volatile, or the compiler would set these bits again after each mask.
+volatile const Word exponent_bits = 0x7f800000;
 
 constexpr float offset_of(int shift) { return static_cast<float>(1 << (23 - shift)); }
 
@@ -40,9 +42,9 @@ constexpr Word mask_of(int shift) {
   return (127u + 23 - shift) << 23 | ((1u << bits) - 1) << shift;
 }
 
-HWY_INLINE Words load_half(const Word* words, int half) {
+HWY_INLINE Words load_half(const Word* words, int half, Words exponent) {
   const Words both = hn::LoadU(du, words);
-  return hn::Or(half == 0 ? both : hn::ShiftRight<half_bits>(both), hn::Set(du, exponent_bits));
+  return hn::Or(half == 0 ? both : hn::ShiftRight<half_bits>(both), exponent);
 }
 
 /// The zero points of one block, for `vectors` vectors of columns. With `are_floats` they need not
@@ -94,7 +96,17 @@ struct Blocks {
         words(strip.work.weights.data<Word>() +
               (strip.index * strip.work.weights.shape(1) + strip.first_term * bits / 32) *
                   strip_columns),
-        zeros(strip.work.zeros ? start_of(strip.work.zeros, strip.index) : nullptr) {}
+        zeros(strip.work.zeros ? start_of(strip.work.zeros, strip.index) : nullptr),
+        scale_line(strip_columns * size_of(strip.work.scales.dtype())),
+        next_scales(start_of(strip.work.scales, strip.index + 1) + first * scale_line),
+        next_zeros(strip.work.zeros ? start_of(strip.work.zeros, strip.index + 1) : next_scales) {}
+
+  /// The hardware does not follow such short runs.
+  HWY_INLINE void prefetch_next_strip(std::int64_t block) const {
+    for (std::int64_t at = 0; at < scale_line; at += 64)
+      hwy::Prefetch(next_scales + block * scale_line + at);
+    hwy::Prefetch(next_zeros + (first + block) * bits / 8 * strip_columns);
+  }
 
   static const std::byte* start_of(const Tensor& x, std::int64_t strip) {
     return x.data() + strip * x.shape(1) * strip_columns * size_of(x.dtype());
@@ -121,19 +133,42 @@ struct Blocks {
   int bits;
   const Word* words;
   const std::byte* zeros;
+  std::int64_t scale_line;  ///< In bytes.
+  const std::byte* next_scales;
+  const std::byte* next_zeros;
 };
 
-/// Scales a block's chains, and adds them to `sums`, which count as +0 if they are `fresh`.
+/// The totals start from +0.
+HWY_INLINE void start_sums(const TileProduct& tile, float* sums, std::int64_t columns) {
+  for (int r = 0; r < tile.rows && tile.fresh; ++r)
+    std::fill_n(sums + r * tile.sums_stride, columns, 0.0f);
+}
+
+/// Like `clear`. In a short loop, GCC would keep a register for zero and spill a chain.
+template <int rows, int vectors>
+HWY_INLINE void start_chains(Floats (&chains)[rows][vectors]) {
+#if HWY_TARGET == HWY_AVX2
+  HWY_UNROLL(12)
+  for (int i = 0; i < rows * vectors; ++i)
+    asm volatile("vxorps %0, %0, %0" : "=x"(chains[i / vectors][i % vectors].raw));
+#else
+  clear(chains);
+#endif
+}
+
+/// Scales a block's chains, and adds them to `sums`.
 template <int rows, int vectors>
 HWY_INLINE void add_scaled(const Floats (&chains)[rows][vectors], const float* scales, float* sums,
-                           std::int64_t stride, bool fresh) {
+                           std::int64_t stride) {
+  Floats factors[vectors];
+  HWY_UNROLL(4)
+  for (int v = 0; v < vectors; ++v) factors[v] = hn::Load(df, scales + v * width);
   HWY_UNROLL(12)
   for (int r = 0; r < rows; ++r, sums += stride) {
     HWY_UNROLL(4)
     for (int v = 0; v < vectors; ++v) {
-      const Floats total = HWY_UNLIKELY(fresh) ? hn::Zero(df) : hn::Load(df, sums + v * width);
-      hn::Store(fused_multiply_add(chains[r][v], hn::Load(df, scales + v * width), total), df,
-                sums + v * width);
+      const Floats total = hn::Load(df, sums + v * width);
+      hn::Store(fused_multiply_add(chains[r][v], factors[v], total), df, sums + v * width);
     }
   }
 }
@@ -146,14 +181,16 @@ HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, c
   constexpr int per_half = half_bits / bits;
   constexpr std::int64_t prefetched_lines = 16;
   const Blocks right = shared;  // A copy that the stores cannot alias.
+  const Words exponent = hn::Set(du, Word{exponent_bits});
   const std::int64_t run = std::min(right.length, contraction_block);
   for (std::int64_t block = 0; block < right.count; ++block) {
     const std::int64_t start = block * right.length;
+    right.prefetch_next_strip(block);
     for (std::int64_t column = 0; column < strip_columns; column += chain_vectors * width) {
       const auto zeros = right.zeros_of<bits, chain_vectors, float_zeros>(block, column);
       const Word* words = right.words + start / (2 * per_half) * strip_columns + column;
       Floats chains[rows][chain_vectors];
-      clear(chains);
+      start_chains(chains);
       for (std::uint64_t first = start; std::cmp_less(first, start + right.length); first += run) {
         const float* left = left_block(tile, first) + row * row_words + first % contraction_block;
         for (const float* end = left + run; left != end; words += strip_columns) {
@@ -164,7 +201,8 @@ HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, c
           for (int half = 0; half < 2; ++half, left += per_half) {
             Words halves[chain_vectors];
             HWY_UNROLL(4)
-            for (int v = 0; v < chain_vectors; ++v) halves[v] = load_half(words + v * width, half);
+            for (int v = 0; v < chain_vectors; ++v)
+              halves[v] = load_half(words + v * width, half, exponent);
             HWY_UNROLL(4)
             for (int i = 0; i < per_half; ++i) {
               add_outer_product<Form::floats>(chains, PackedLeft{left}, i, [&](int v) HWY_ATTR {
@@ -174,8 +212,7 @@ HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, c
           }
         }
       }
-      add_scaled(chains, scales + block * strip_columns + column, sums + column, tile.sums_stride,
-                 tile.fresh && block == 0);
+      add_scaled(chains, scales + block * strip_columns + column, sums + column, tile.sums_stride);
     }
   }
 }
@@ -202,6 +239,7 @@ void multiply(const TileProduct& tile, const QuantizedStrip& strip, std::int64_t
     right.widen(zeros, strip.index, scratch.region<float>(1));
     right.zeros = scratch.region(1);
   }
+  start_sums(tile, tile.sums + column, strip_columns);
   static constexpr std::array kernels{multiply_strip<4, false>, multiply_strip<4, true>,
                                       multiply_strip<8, false>, multiply_strip<8, true>};
   kernels[(right.bits == 8 ? 2 : 0) + (float_zeros ? 1 : 0)](tile, right, scratch.region<float>(0),
@@ -212,6 +250,7 @@ template <int bits>
 void decode_blocks(const Blocks& shared, Panels to) {
   constexpr int per_half = half_bits / bits;
   const Blocks from = shared;
+  const Words exponent = hn::Set(du, Word{exponent_bits});
   const std::int64_t lines = from.length / (2 * per_half);
   for (std::int64_t block = 0; block < from.count; ++block) {
     for (std::int64_t column = 0; column < strip_columns; column += width) {
@@ -221,7 +260,7 @@ void decode_blocks(const Blocks& shared, Panels to) {
       for (std::int64_t line = 0; line < lines; ++line, words += strip_columns) {
         HWY_UNROLL(4)
         for (int i = 0; i < 2 * per_half; i += 2, pairs += panel_columns) {
-          const Words half = load_half(words, i / per_half);
+          const Words half = load_half(words, i / per_half, exponent);
           const Words early = hn::BitCast(du, zeros.weight(half, i % per_half, 0));
           const Words late = hn::BitCast(du, zeros.weight(half, i % per_half + 1, 0));
           hn::Store(hn::Or(early, hn::ShiftRight<16>(late)), du, pairs);
@@ -254,14 +293,14 @@ HWY_NOINLINE void multiply_decoded_rows(const TileProduct& shared, const BlockSc
       const std::int64_t end = std::min(tile.k, first + contraction_block);
       for (std::int64_t term = first; term < end; term += length, scales += strip_columns) {
         Floats chains[rows][tile_vectors];
-        clear(chains);
+        start_chains(chains);
         const float* const last = left + length / terms_per_word;
         do {
           add_step<form>(chains, PackedLeft{left}, words);
           left += 2 / terms_per_word;
           right.words += panel_columns;
         } while (left != last);
-        add_scaled(chains, scales, tile.sums + column, tile.sums_stride, tile.fresh && term == 0);
+        add_scaled(chains, scales, tile.sums + column, tile.sums_stride);
       }
     }
   }
@@ -272,6 +311,7 @@ void multiply_decoded(const TileProduct& tile, const BlockScales& scales) {
   static constexpr auto by_rows = []<int... r>(std::integer_sequence<int, r...>) {
     return std::array{multiply_decoded_rows<form, r + 1>...};
   }(std::make_integer_sequence<int, tile_rows>());
+  start_sums(tile, tile.sums, round_up(tile.columns, tile_vectors * width));
   by_rows[tile.rows - 1](tile, scales);
 }
 
