@@ -6,6 +6,7 @@ export PATH := $(ENV)/bin:$(PATH)
 export CCACHE_BASEDIR := $(subst $() ,:,$(addprefix $(CURDIR)/,build include python src tests))
 
 EXAMPLE := tests/models/qwen35_prefill
+IN_PARALLEL = --numprocesses $$(getconf _NPROCESSORS_ONLN) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 SOURCES = git ls-files --cached --others --exclude-standard
 
 .DEFAULT_GOAL := run
@@ -24,7 +25,7 @@ build: .conda/.dev ## Build the tools, the Python package and the tests
 
 test: build dist test-torch $(TEST_PREREQUISITES) ## Run the C++ and the Python tests
 	ctest --preset dev --parallel $$(getconf _NPROCESSORS_ONLN)
-	python -m pytest
+	python -m pytest $(IN_PARALLEL)
 
 lint: build ## Check formatting, clang-tidy, ruff and mypy
 	$(SOURCES) '*.cpp' '*.hpp' '*.h' '*.cu' '*.cl' | xargs clang-format --dry-run --Werror

@@ -22,7 +22,7 @@ build/corpus/.seeded: tests/fuzz/seeds.py | build
 
 test-sanitizers: asan build/corpus/.seeded ## Run the tests under ASan with UBSan, and the threaded ones under TSan
 	$(ASAN)/tests/runtime_test --gtest_brief=1
-	$(IN_ASAN) python -m pytest $(SANITIZED_TESTS)
+	$(IN_ASAN) python -m pytest $(IN_PARALLEL) $(SANITIZED_TESTS)
 	for name in files importer shapes; do \
 	  $(ASAN)/tests/fuzz/fuzz_$$name -verbosity=0 -runs=0 -max_len=300000 build/corpus/$$name || exit 1; \
 	done

@@ -18,6 +18,10 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # A prefetch for writing, which processors without it ignore.
   set_source_files_properties(backends/cpu/product/product_tiled.cpp PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  # UBSan's checks of these unrolled loops take minutes to compile. It sees the same lane code in lane_kernels.cpp.
+  set_property(SOURCE backends/cpu/elementwise/bundled_kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
+endif()
 # Lets loops with comparisons vectorise. It changes no value: nothing here reads exception flags.
 target_compile_options(anybf16_cpu PRIVATE -fno-trapping-math)
 

@@ -4,7 +4,11 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
+#include <atomic>
+#include <memory>
+
 #include "arrays.hpp"
+#include "base/check.hpp"
 #include "module.hpp"
 
 namespace anybf16::python {
@@ -47,20 +51,34 @@ std::vector<Token> generate(Decoder& decoder, const std::vector<Token>& prompt,
   });
 }
 
-void construct_sampler(Sampler* self, double temperature, double top_p, std::int64_t top_k,
+/// Python may give one sampler to several threads.
+struct GuardedSampler {
+  Sampler sampler;
+  std::atomic_flag in_use = {};
+};
+
+Choice next(Decoder& decoder, GuardedSampler& guarded) {
+  require(!guarded.in_use.test_and_set(), "the sampler is in the middle of another choice");
+  const auto release = [](std::atomic_flag* flag) { flag->clear(); };
+  const std::unique_ptr<std::atomic_flag, decltype(release)> held(&guarded.in_use);
+  const WithoutGil unlocked;
+  return decoder.next(guarded.sampler);
+}
+
+void construct_sampler(GuardedSampler* self, double temperature, double top_p, std::int64_t top_k,
                        double min_p, std::uint64_t seed, double repetition_penalty,
                        double presence_penalty, double frequency_penalty,
                        std::vector<Token> suppress_tokens, std::optional<std::int64_t> logprobs) {
-  new (self) Sampler({.temperature = temperature,
-                      .top_p = top_p,
-                      .seed = seed,
-                      .repetition_penalty = repetition_penalty,
-                      .suppress_tokens = std::move(suppress_tokens),
-                      .top_k = top_k,
-                      .min_p = min_p,
-                      .presence_penalty = presence_penalty,
-                      .frequency_penalty = frequency_penalty,
-                      .logprobs = logprobs});
+  new (self) GuardedSampler{Sampler({.temperature = temperature,
+                                     .top_p = top_p,
+                                     .seed = seed,
+                                     .repetition_penalty = repetition_penalty,
+                                     .suppress_tokens = std::move(suppress_tokens),
+                                     .top_k = top_k,
+                                     .min_p = min_p,
+                                     .presence_penalty = presence_penalty,
+                                     .frequency_penalty = frequency_penalty,
+                                     .logprobs = logprobs})};
 }
 
 }  // namespace
@@ -72,7 +90,7 @@ void bind_generate(nb::module_& module) {
       .def_ro("token", &Choice::token)
       .def_ro("logprob", &Choice::logprob)
       .def_ro("alternatives", &Choice::alternatives);
-  nb::class_<Sampler>(module, "Sampler", "Chooses the tokens of one answer.")
+  nb::class_<GuardedSampler>(module, "Sampler", "Chooses the tokens of one answer.")
       .def("__init__", construct_sampler, nb::kw_only(), "temperature"_a = defaults.temperature,
            "top_p"_a = defaults.top_p, "top_k"_a = defaults.top_k, "min_p"_a = defaults.min_p,
            "seed"_a = defaults.seed, "repetition_penalty"_a = defaults.repetition_penalty,
@@ -93,8 +111,7 @@ void bind_generate(nb::module_& module) {
            "suppress_tokens"_a = defaults.suppress_tokens, "on_token"_a = nb::none(),
            "Feeds the prompt, and returns the tokens that follow it, up to the context length.\n\n"
            "`on_token` is given each as it is chosen, and may return False to stop.")
-      .def("next", &Decoder::next, "sampler"_a, nb::call_guard<WithoutGil>(),
-           "Chooses the token that follows the text, and appends it.")
+      .def("next", next, "sampler"_a, "Chooses the token that follows the text, and appends it.")
       .def(
           "set_text",
           [](Decoder& decoder, const std::vector<Token>& tokens) { decoder.set_text(tokens); },

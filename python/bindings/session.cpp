@@ -51,7 +51,12 @@ void construct(InferenceSession* self, nb::handle model, std::string device,
   if (on_progress) {
     options.on_progress = [&](std::int64_t done, std::int64_t total) {
       const nb::gil_scoped_acquire acquire;
-      (*on_progress)(done, total);
+      try {
+        (*on_progress)(done, total);
+      } catch (nb::python_error& error) {
+        error.restore();  // The caller gets it as it is, which matters most for Ctrl-C.
+        throw Interrupted();
+      }
     };
   }
   if (nb::bytes bytes; nb::try_cast(model, bytes)) {

@@ -159,6 +159,8 @@ class DecoderBuilder {
 
 Imported import_checkpoint(const std::filesystem::path& folder) {
   const ContextScope scope(on_cpu());
+  require(exists(folder / "config.json"),
+          "this is a folder with no config.json, so neither an ONNX file nor a checkpoint");
   const Config config = Config::read(folder / "config.json");
   const Architecture model =
       with_context([] { return "config.json"; }, [&] { return read_architecture(config); });

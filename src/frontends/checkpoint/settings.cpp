@@ -47,6 +47,10 @@ Activation read_activation(const Config& config, std::string_view name) {
   return row->second;
 }
 
+void read_attention_bias(const Config& config, Architecture& model) {
+  model.query_key_value_bias = model.attention_output_bias = config.flag("attention_bias");
+}
+
 void read_heads(const Config& config, const Architecture& model, Layer& layer) {
   constexpr std::int64_t largest_head = 1 << 14;
   layer.head_size = config.count("head_dim", model.width / model.heads);

@@ -24,6 +24,8 @@ Architecture read_llama_like(const Config& config);
 
 Activation read_activation(const Config& config, std::string_view name);
 
+void read_attention_bias(const Config& config, Architecture& model);
+
 /// Reads "head_dim" and "num_key_value_heads".
 void read_heads(const Config& config, const Architecture& model, Layer& layer);
 

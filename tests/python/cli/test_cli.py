@@ -138,7 +138,7 @@ def test_profile_ranks_the_operators():
     [
         (["run"], "MODEL is required"),
         (["run", "absent.onnx"], '"absent.onnx": cannot open the file: No such file'),
-        (["run", DATA], "not a regular file"),
+        (["run", DATA], "folder with no config.json"),
         (["run", MODEL], 'input "pixel_values" is missing'),
         (["run", MODEL, "--inputs", MODEL], "is not a folder"),
         (["run", MODEL, "--input", "pixel_values"], "expected NAME=FILE"),

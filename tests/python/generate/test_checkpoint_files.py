@@ -138,6 +138,14 @@ def test_experts_are_quantised_and_progress_is_told(tmp_path, weights, bound):
     assert len(told) > 16 and told == sorted(told) and told[-1][0] == told[-1][1]
 
 
+def test_ctrl_c_while_progress_is_told_stays_what_it_is(tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        session(save(tmp_path), on_progress=interrupt)
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -184,7 +192,7 @@ def test_broken_files_are_named(tmp_path):
         with pytest.raises(anybf16.Error, match=message):
             session(tmp_path)
 
-    assert_refused("config.json: cannot open")
+    assert_refused("no config.json")
     weights = save(tmp_path) / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-9])
     assert_refused("model.safetensors: .*cut short")

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 from anybf16.generate.stop import StopStrings
-from support import DEVICE, session, wide
+from support import DEVICE, parse, session, wide
 from tiny_language_models import LLAMA, fixed_model, greedy, llama_folder, plain_run
 
 
@@ -104,6 +104,23 @@ def test_presence_and_frequency_penalties_count_only_the_answer(tmp_path):
     model = with_fixed_logits(tmp_path, [5, 3.5, 0])
     assert model.generate([0, 0], 4, presence_penalty=2).tokens == [0, 1, 0, 0]
     assert model.generate([0, 0], 5, frequency_penalty=1).tokens == [0, 0, 1, 0, 1]
+
+
+def test_a_conversation_is_read_only_from_where_it_is_new(tmp_path):
+    """This model's answer is the number of tokens in its last step."""
+    graph = """g (int64[1,s] input_ids, float[1,1,n,1] "past.0.key") => (float[1,1,9] logits, float[1,1,?,1] "present.0.key") {
+        real = Cast<to = 1>(input_ids)
+        new = Reshape(real, column)
+        "present.0.key" = Concat<axis = 2>("past.0.key", new)
+        length = Size(input_ids)
+        logits = Gather<axis = 2>(identity, length)
+    }"""
+    model = parse(graph, column=[1, 1, -1, 1], identity=np.eye(9, dtype=np.float32)[None, None])
+    onnx.save(model, tmp_path / "model.onnx")
+    model = anybf16.LanguageModel(tmp_path)
+    assert model.generate([7] * 5, 2).tokens == [5, 1]
+    assert model.generate([7] * 5 + [5, 1, 8, 8], 1).tokens == [3]
+    assert model.generate([7, 7, 0, 0, 0, 0], 1).tokens == [4]
 
 
 def test_an_answer_does_not_depend_on_earlier_or_concurrent_ones(model):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import support
 from support import MODELS, ROOT
+from tiny_language_models import LLAMA, greedy, llama_folder
 
 PREFIX = Path(sys.base_prefix)
 DATA = MODELS / "resnet/test_data_set_0"
@@ -57,6 +58,13 @@ def test_the_wheel_brings_its_own_libraries(wheel_python, tmp_path):
         assert all(path.startswith(str(wheel_python.parents[1])) for path in paths)
     (tool,) = wheel_python.parents[1].glob("lib/*/site-packages/anybf16/anybf16")
     assert str(PREFIX) not in output_of("ldd", tool, folder=tmp_path)
+
+
+def test_the_extra_is_all_that_the_wheels_command_needs_to_generate(tmp_path):
+    (wheel,) = (ROOT / "dist").glob("*-cp312-abi3-manylinux*.whl")
+    command = installed(f"{wheel}[generate]", tmp_path).with_name("anybf16")
+    answer = output_of(command, "generate", llama_folder(tmp_path), "w5", "--raw", "--max-tokens=3")
+    assert answer.split() == [f"w{n}" for n in greedy(support.session(LLAMA), [5], 3)]
 
 
 def test_the_wheel_finds_the_libraries_of_nvidias_wheels(wheel_python, tmp_path):

@@ -128,34 +128,34 @@ void search_short_rows(const TopK& work) {
   const DType dtype = work.in.dtype();
   const std::int64_t length = work.in.shape(-1);
   constexpr std::int64_t size = sizeof(T);
-  parallel_for(work.positions.size(), static_cast<double>(work.in.size()),
-               [&](std::int64_t first, std::int64_t end) {
-                 const Scratch scratch{together * length * size, together * length * size};
-                 T* const columns = scratch.region<T>(1);
-                 for (; first < end; first += together) {
-                   const std::int64_t rows = std::min(together, end - first);
-                   load_values(work.in.data() + first * length * size_of(dtype), dtype,
-                               scratch.region<T>(0), rows * length);
-                   copy_plane(size, {scratch.region(0), size, length * size},
-                              {scratch.region(1), together * size, size}, length, rows);
-                   T* const best = columns;
-                   std::int32_t positions[together] = {};
-                   for (std::int32_t i = 1; i < length; ++i) {
-                     const T* column = columns + i * together;
-                     // A NaN beats all but an earlier NaN.
-                     const auto compare = [&](auto no_better) {
-                       for (std::int64_t r = 0; r < rows; ++r) {
-                         const bool stays = no_better(column[r], best[r]) | is_nan(best[r]);
-                         positions[r] = stays ? positions[r] : i;
-                         best[r] = stays ? best[r] : column[r];
-                       }
-                     };
-                     work.largest ? compare(std::less_equal<T>())
-                                  : compare(std::greater_equal<T>());
-                   }
-                   std::copy_n(positions, rows, work.positions.data<std::int64_t>() + first);
-                 }
-               });
+  parallel_for(
+      work.positions.size(), static_cast<double>(work.in.size()),
+      [&](std::int64_t first, std::int64_t end) {
+        const Scratch scratch{together * length * size, together * length * size};
+        T* const columns = scratch.region<T>(1);
+        for (; first < end; first += together) {
+          const std::int64_t rows = std::min(together, end - first);
+          load_values(work.in.data() + first * length * size_of(dtype), dtype, scratch.region<T>(0),
+                      rows * length);
+          copy_plane(size, {scratch.region(0), size, length * size},
+                     {scratch.region(1), together * size, size}, length, rows);
+          T* const best = columns;
+          std::int32_t positions[together] = {};
+          for (std::int32_t i = 1; i < length; ++i) {
+            const T* column = columns + i * together;
+            // A NaN beats all but an earlier NaN.
+            const auto compare = [&](auto no_better) {
+              for (std::int64_t r = 0; r < rows; ++r) {
+                const bool stays = int{no_better(column[r], best[r])} | int{is_nan(best[r])};
+                positions[r] = stays ? positions[r] : i;
+                best[r] = stays ? best[r] : column[r];
+              }
+            };
+            work.largest ? compare(std::less_equal<T>()) : compare(std::greater_equal<T>());
+          }
+          std::copy_n(positions, rows, work.positions.data<std::int64_t>() + first);
+        }
+      });
 }
 
 void sort(const TopK& work) {
