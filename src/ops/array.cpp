@@ -352,7 +352,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
         require(x.rank() == 4 && weight.rank() == 4, "needs four axes in {} and in {}", x, weight);
         const ops::Window window{weight.shape().from(2), options.stride, options.dilation,
                                  options.padding, options.padding};
-        const Tensor y = ops::conv(x, weight, bias, window, options.groups);
+        Tensor y = ops::conv(x, weight, bias, window, options.groups);
         if (primitive::is_pointwise(window)) return y;
         return ops::contiguous(y.move_axis(1, -1)).move_axis(-1, 1);
       },

@@ -20,12 +20,14 @@ namespace wide {
 
 using i64 = std::int64_t;
 using u64 = std::uint64_t;
+// NOLINTBEGIN(misc-unused-using-decls): the included file uses them.
 using std::isnan, std::signbit;
 // The C library's functions, which the rest of this project's namespace would otherwise hide.
 using ::acos, ::acosh, ::asin, ::asinh, ::atan, ::atan2, ::atanh, ::cbrt, ::ceil, ::copysign, ::cos,
     ::cosh, ::erf, ::erfc, ::exp, ::exp10, ::exp2, ::expm1, ::floor, ::fma, ::fmod, ::hypot, ::log,
     ::log10, ::log1p, ::log2, ::nextafter, ::pow, ::remainder, ::rint, ::round, ::sin, ::sinh,
     ::sqrt, ::tan, ::tanh, ::trunc;
+// NOLINTEND(misc-unused-using-decls)
 #define ANYBF16_LANE inline
 #include "core/wide_functions.h"
 #undef ANYBF16_LANE
@@ -132,7 +134,7 @@ void divide(const ElementCall& call) {
 
 template <class T>
 ElementKernel find_integer(Op op) {
-  constexpr auto pick = [](auto if_signed, auto if_u64) {
+  constexpr auto pick = []([[maybe_unused]] auto if_signed, [[maybe_unused]] auto if_u64) {
     if constexpr (std::is_same_v<T, wide::u64>) {
       return if_u64;
     } else {

@@ -125,8 +125,10 @@ Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates
   // Each element the same number of times over, as in most upsampling, needs no indices.
   const std::int64_t times = axis.new_extent / axis.old_extent;
   bool repeats = x.rank() < max_rank && times * axis.old_extent == axis.new_extent;
-  for (std::int64_t i = 0; i < axis.new_extent && repeats; ++i)
-    repeats = coordinates[i] == static_cast<double>(i / times);
+  for (std::int64_t i = 0; i < axis.new_extent && repeats; ++i) {
+    const std::int64_t source = i / times;
+    repeats = coordinates[i] == static_cast<double>(source);
+  }
   if (repeats) {
     Dims shape = x.shape();
     shape.insert(axis.index + 1, times);
@@ -186,6 +188,7 @@ std::vector<Axis> plan_axes(const Settings& s, const Tensor& x, const Tensor& ro
   require(std::ssize(given) == indices.size(), "there are {} scales or sizes for {} axes",
           given.size(), indices.size());
   std::vector<Scale> ratios;
+  ratios.reserve(indices.size());
   for (int i = 0; i < indices.size(); ++i) {
     ratios.push_back(by_size ? Scale{given[i], static_cast<double>(x.shape(indices[i]))}
                              : fraction_for(given[i]));

@@ -70,7 +70,7 @@ void average_pool(Builder& n) {
 
 /// The p-th root of `sum_of`(|x|^p).
 template <class Sum>
-void lp(Builder& n, Sum sum_of) {
+void lp(Builder& n, const Sum& sum_of) {
   n.compute(same_rank([sum_of, p = static_cast<double>(n.integer("p"))](const Call& in) {
     const auto power = [&](Expr x) { return p == 1 ? abs(widen(x)) : pow(abs(widen(x)), p); };
     const auto root = [&](Expr sum) { return cast(p == 1 ? sum : pow(sum, 1 / p), in[0].dtype()); };
