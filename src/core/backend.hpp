@@ -106,7 +106,7 @@ class Backend {
         primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention, primitive::Rotate,
         primitive::FindMaxima, primitive::SpelledAttention, primitive::SpelledRotate,
         primitive::ColumnSoftmax, primitive::ReduceTransposed, primitive::GatherColumns,
-        primitive::Quantize, primitive::Fused<primitive::QuantizedMatmul>,
+        primitive::Quantize, primitive::MixRows, primitive::Fused<primitive::QuantizedMatmul>,
         primitive::Fused<primitive::Matmul>, primitive::Fused<primitive::Conv>,
         primitive::Fused<primitive::Norm>>
       rows_;

@@ -47,6 +47,15 @@ struct SpelledRotate {
   const Tensor& out;
 };
 
+/// out[o, i] = the FMA chain over t of in[o, rows[i, t]] * weights[i, t]. `in` is [outer, length,
+/// inner] in bf16 or f32, `rows` is i64 and in range, and the rest are f32. All are contiguous.
+struct MixRows {
+  const Tensor& in;
+  const Tensor& rows;
+  const Tensor& weights;
+  const Tensor& out;
+};
+
 /// The plain Softmax along axis 1 of contiguous bf16 or f32 [outer, length, inner] tensors.
 struct ColumnSoftmax {
   const Tensor& in;

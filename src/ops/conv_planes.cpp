@@ -32,6 +32,25 @@ Tensor windows_of(const Tensor& x, const Window& window, std::int64_t groups,
                                Dims{padded.stride(1)} + position_strides);
 }
 
+/// [groups, outputs, terms] times the windows at [batch, groups, positions...] `extents`.
+Tensor multiply_windows(const Tensor& weights, const Tensor& windows, const Dims& extents,
+                        DType dtype) {
+  constexpr std::int64_t few_outputs = 4;
+  constexpr std::int64_t long_row = 48;
+  const std::int64_t terms = weights.shape(2);
+  if (extents.size() != 4 || weights.shape(1) > few_outputs || extents[3] < long_row ||
+      terms < long_row) {
+    return matmul(weights,
+                  reshape(windows, extents.first(2) + Dims{terms, element_count(extents.from(2))}),
+                  dtype);
+  }
+  // Moving the windows between cores would take longer than multiplying them. With a product for
+  // each row of pixels, a thread multiplies the windows that it has gathered.
+  const Tensor by_row =
+      reshape(windows.move_axis(-2, 2), extents.first(3) + Dims{terms, extents[3]});
+  return matmul(weights.unsqueeze(1), by_row, dtype).move_axis(2, 3);
+}
+
 }  // namespace
 
 bool suits_planes(const Tensor& filter, std::int64_t groups) {
@@ -67,11 +86,10 @@ void conv_planes(const Tensor& x, const Tensor& filter, const Tensor& bias, cons
       return t.slice(0, piece.first[1], piece.extents[1]);
     };
     const Tensor target = piece.of(results, cut_axes(results));
-    const Tensor columns =
-        reshape(piece.of(windows, cut_axes(windows)),
-                piece.extents.first(2) + Dims{terms, element_count(piece.extents.from(2))});
     const Tensor sums =
-        reshape(matmul(own_groups(weights), columns, bias ? wide : out.dtype()), target.shape());
+        reshape(multiply_windows(own_groups(weights), piece.of(windows, cut_axes(windows)),
+                                 piece.extents, bias ? wide : out.dtype()),
+                target.shape());
     if (!bias) return copy_into(sums, target);
     const Tensor addends =
         own_groups(reshape(bias, Dims{groups, outputs} + Dims::filled(positions.size(), 1)));

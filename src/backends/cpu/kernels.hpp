@@ -15,6 +15,7 @@ void add_matmul_kernels(Backend& backend);
 void add_narrow_product_kernels(Backend& backend);
 void add_norm_kernels(Backend& backend);
 void add_pool_kernels(Backend& backend);
+void add_mix_rows_kernels(Backend& backend);
 void add_quantize_kernels(Backend& backend);
 void add_quantized_kernels(Backend& backend);
 void add_reduce_kernels(Backend& backend);

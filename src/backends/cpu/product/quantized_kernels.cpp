@@ -177,7 +177,7 @@ HWY_INLINE void add_scaled(const Floats (&chains)[rows][vectors], const float* s
 /// to take, and `sums` its first sum in this strip.
 template <int bits, bool float_zeros, int rows>
 HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, const float* scales,
-                                int row, float* sums) {
+                                int row, float* sums, std::int64_t columns) {
   constexpr int per_half = half_bits / bits;
   constexpr std::int64_t prefetched_lines = 16;
   const Blocks right = shared;  // A copy that the stores cannot alias.
@@ -186,7 +186,7 @@ HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, c
   for (std::int64_t block = 0; block < right.count; ++block) {
     const std::int64_t start = block * right.length;
     right.prefetch_next_strip(block);
-    for (std::int64_t column = 0; column < strip_columns; column += chain_vectors * width) {
+    for (std::int64_t column = 0; column < columns; column += chain_vectors * width) {
       const auto zeros = right.zeros_of<bits, chain_vectors, float_zeros>(block, column);
       const Word* words = right.words + start / (2 * per_half) * strip_columns + column;
       Floats chains[rows][chain_vectors];
@@ -219,13 +219,16 @@ HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, c
 
 template <int bits, bool float_zeros>
 void multiply_strip(const TileProduct& tile, const Blocks& right, const float* scales,
-                    float* sums) {
+                    std::int64_t column) {
+  float* sums = tile.sums + column;
+  const std::int64_t columns = std::min(strip_columns, tile.columns - column);
   int row = 0;
   for (; row + max_rows <= tile.rows; row += max_rows)
     multiply_rows<bits, float_zeros, max_rows>(tile, right, scales, row,
-                                               sums + row * tile.sums_stride);
+                                               sums + row * tile.sums_stride, columns);
   for (; row < tile.rows; ++row)
-    multiply_rows<bits, float_zeros, 1>(tile, right, scales, row, sums + row * tile.sums_stride);
+    multiply_rows<bits, float_zeros, 1>(tile, right, scales, row, sums + row * tile.sums_stride,
+                                        columns);
 }
 
 void multiply(const TileProduct& tile, const QuantizedStrip& strip, std::int64_t column) {
@@ -243,7 +246,7 @@ void multiply(const TileProduct& tile, const QuantizedStrip& strip, std::int64_t
   static constexpr std::array kernels{multiply_strip<4, false>, multiply_strip<4, true>,
                                       multiply_strip<8, false>, multiply_strip<8, true>};
   kernels[(right.bits == 8 ? 2 : 0) + (float_zeros ? 1 : 0)](tile, right, scratch.region<float>(0),
-                                                             tile.sums + column);
+                                                             column);
 }
 
 template <int bits>

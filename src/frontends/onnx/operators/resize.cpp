@@ -118,10 +118,14 @@ Tensor along(const Tensor& x, const Axis& axis, const Tensor& values) {
   return ops::reshape(values, values.shape() + Dims::filled(x.rank() - 1 - axis.index, 1));
 }
 
-/// The elements at `coordinates`, which are whole numbers. The edges repeat outwards.
+/// The edges repeat outwards.
+double inside(const Axis& axis, double coordinate) {
+  return std::fmin(std::fmax(coordinate, 0.0), static_cast<double>(axis.old_extent - 1));
+}
+
+/// The elements at `coordinates`, which are whole numbers.
 Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates) {
-  for (double& c : coordinates)
-    c = std::fmin(std::fmax(c, 0.0), static_cast<double>(axis.old_extent - 1));
+  for (double& c : coordinates) c = inside(axis, c);
   // Each element the same number of times over, as in most upsampling, needs no indices.
   const std::int64_t times = axis.new_extent / axis.old_extent;
   bool repeats = x.rank() < max_rank && times * axis.old_extent == axis.new_extent;
@@ -138,6 +142,30 @@ Tensor sample(const Tensor& x, const Axis& axis, std::vector<double> coordinates
     return ops::reshape(repeated, shape);
   }
   return ops::gather(x, ops::convert(ops::from_doubles(coordinates), DType::i64), axis.index);
+}
+
+/// Whether one kernel takes all the taps. Otherwise each is a pass over the result.
+bool can_mix_rows(const Tensor& x, const Axis& axis, std::int64_t taps) {
+  constexpr std::int64_t least_row = 8;
+  constexpr std::int64_t most_weights = 1 << 20;
+  return (x.dtype() == DType::bf16 || x.dtype() == DType::f32) && x.size() > 0 &&
+         axis.new_extent > 0 && element_count(x.shape().from(axis.index + 1)) >= least_row &&
+         taps <= most_weights / axis.new_extent &&
+         ops::current_backend().has_kernel<primitive::MixRows>();
+}
+
+/// `rows` and `weights` have the taps of each new element in turn.
+Tensor mix_rows(const Tensor& x, const Axis& axis, const Tensor& rows, const Tensor& weights) {
+  const Dims before = x.shape().first(axis.index);
+  const Dims after = x.shape().from(axis.index + 1);
+  const auto as_rows = [&](const Tensor& t) {
+    return ops::reshape(t, {element_count(before), t.shape(axis.index), element_count(after)});
+  };
+  const Dims by_element{axis.new_extent, rows.size() / axis.new_extent};
+  Tensor out = ops::allocate(DType::f32, before + Dims{axis.new_extent} + after);
+  ops::launch(primitive::MixRows{as_rows(ops::contiguous(x)), ops::reshape(rows, by_element),
+                                 ops::reshape(weights, by_element), as_rows(out)});
+  return out;
 }
 
 Tensor interpolate(const Settings& s, const Tensor& x, const Axis& axis,
@@ -164,6 +192,19 @@ Tensor interpolate(const Settings& s, const Tensor& x, const Axis& axis,
   }
 
   const DType working = is_float(x.dtype()) && x.dtype() != DType::f64 ? DType::f32 : DType::f64;
+  if (can_mix_rows(x, axis, 2 * reach)) {
+    std::vector<std::int64_t> rows;
+    std::vector<double> shares;
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      for (std::int64_t tap = 1 - reach; tap <= reach; ++tap) {
+        const auto [at, weight] = tap_of(sources[i], tap);
+        rows.push_back(static_cast<std::int64_t>(inside(axis, at)));
+        shares.push_back(weight / totals[i]);
+      }
+    }
+    return mix_rows(x, axis, ops::from_ints(rows),
+                    ops::convert(ops::from_doubles(shares), DType::f32));
+  }
   Tensor sum = ops::scalar(0, working);
   std::vector<double> coordinates(sources.size());
   std::vector<double> weights(sources.size());
