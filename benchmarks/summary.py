@@ -121,9 +121,8 @@ def tables(rows: list[Row]) -> str:
         mean = geometric_mean(row.ratio for row in group)
         short = [row for row in group if row.ratio < (1 if name in BY_MEAN else target or 1)]
         met = mean >= (target or 0) if name in BY_MEAN else not short
-        verdict = (
-            "" if target is None else "met" if met else f"**{len(short)} of {len(group)} miss**"
-        )
+        missed = "**missed**" if name in BY_MEAN else f"**{len(short)} of {len(group)} miss**"
+        verdict = "" if target is None else "met" if met else missed
         goal = f"{target}, mean" if name in BY_MEAN else target or ""
         ratios.append([title, len(group), digits(mean), digits(group[0].ratio), goal, verdict])
         if short:

@@ -18,6 +18,8 @@ namespace {
 
 using primitive::TopK;
 
+constexpr std::int64_t longest_short_row = 96;
+
 template <class T>
 bool is_nan(T x) {
   return std::is_floating_point_v<T> && std::isnan(x);
@@ -128,34 +130,36 @@ void search_short_rows(const TopK& work) {
   const DType dtype = work.in.dtype();
   const std::int64_t length = work.in.shape(-1);
   constexpr std::int64_t size = sizeof(T);
-  parallel_for(
-      work.positions.size(), static_cast<double>(work.in.size()),
-      [&](std::int64_t first, std::int64_t end) {
-        const Scratch scratch{together * length * size, together * length * size};
-        T* const columns = scratch.region<T>(1);
-        for (; first < end; first += together) {
-          const std::int64_t rows = std::min(together, end - first);
-          load_values(work.in.data() + first * length * size_of(dtype), dtype, scratch.region<T>(0),
-                      rows * length);
-          copy_plane(size, {scratch.region(0), size, length * size},
-                     {scratch.region(1), together * size, size}, length, rows);
-          T* const best = columns;
-          std::int32_t positions[together] = {};
-          for (std::int32_t i = 1; i < length; ++i) {
-            const T* column = columns + i * together;
-            // A NaN beats all but an earlier NaN.
-            const auto compare = [&](auto no_better) {
-              for (std::int64_t r = 0; r < rows; ++r) {
-                const bool stays = int{no_better(column[r], best[r])} | int{is_nan(best[r])};
-                positions[r] = stays ? positions[r] : i;
-                best[r] = stays ? best[r] : column[r];
-              }
-            };
-            work.largest ? compare(std::less_equal<T>()) : compare(std::greater_equal<T>());
-          }
-          std::copy_n(positions, rows, work.positions.data<std::int64_t>() + first);
-        }
-      });
+  parallel_for(work.positions.size(), static_cast<double>(work.in.size()),
+               [&](std::int64_t first, std::int64_t end) {
+                 const Scratch scratch{together * length * size, together * length * size};
+                 T* const columns = scratch.region<T>(1);
+                 for (; first < end; first += together) {
+                   const std::int64_t rows = std::min(together, end - first);
+                   load_values(work.in.data() + first * length * size_of(dtype), dtype,
+                               scratch.region<T>(0), rows * length);
+                   copy_plane(size, {scratch.region(0), size, length * size},
+                              {scratch.region(1), together * size, size}, length, rows);
+                   T* const best = columns;
+                   std::int32_t positions[together] = {};
+                   for (std::int32_t i = 1; i < length; ++i) {
+                     const T* column = columns + i * together;
+                     // Where a NaN comes first, one that is the best stays. Otherwise none gets in.
+                     const T* const stays_if_nan = work.nan_first ? best : column;
+                     const auto compare = [&](auto no_better) {
+                       for (std::int64_t r = 0; r < rows; ++r) {
+                         const bool stays =
+                             int{no_better(column[r], best[r])} | int{is_nan(stays_if_nan[r])};
+                         positions[r] = stays ? positions[r] : i;
+                         best[r] = stays ? best[r] : column[r];
+                       }
+                     };
+                     work.largest ? compare(std::less_equal<T>())
+                                  : compare(std::greater_equal<T>());
+                   }
+                   std::copy_n(positions, rows, work.positions.data<std::int64_t>() + first);
+                 }
+               });
 }
 
 void sort(const TopK& work) {
@@ -164,7 +168,6 @@ void sort(const TopK& work) {
 
 void search(const TopK& work) {
   visit_values(work.in.dtype(), [&]<class T>(T) {
-    constexpr std::int64_t longest_short_row = 96;
     work.in.shape(-1) <= longest_short_row ? search_short_rows<T>(work) : search_rows<T>(work);
   });
 }
@@ -172,8 +175,10 @@ void search(const TopK& work) {
 }  // namespace
 
 void add_top_k_kernels(Backend& backend) {
-  backend.add<TopK>({"top_k.search", "only the best element is wanted", search, 1,
-                     [](const TopK& w) { return w.positions.shape(-1) == 1 && w.nan_first; }});
+  backend.add<TopK>(
+      {"top_k.search", "only the best element is wanted", search, 1, [](const TopK& w) {
+         return w.positions.shape(-1) == 1 && (w.nan_first || w.in.shape(-1) <= longest_short_row);
+       }});
   backend.add<TopK>({"top_k.sort", "takes any k", sort});
 }
 
