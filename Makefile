@@ -10,7 +10,7 @@ IN_PARALLEL = --numprocesses $$(getconf _NPROCESSORS_ONLN) --maxprocesses 8 --di
 SOURCES = git ls-files --cached --others --exclude-standard
 
 .DEFAULT_GOAL := run
-.PHONY: run cli build test lint format clean
+.PHONY: run cli build test test-soak lint format clean
 .NOTPARALLEL:
 include $(wildcard make/*.mk)
 
@@ -26,6 +26,9 @@ build: .conda/.dev ## Build the tools, the Python package and the tests
 test: build dist test-torch $(TEST_PREREQUISITES) ## Run the C++ and the Python tests
 	ctest --preset dev --parallel $$(getconf _NPROCESSORS_ONLN)
 	python -m pytest $(IN_PARALLEL)
+
+test-soak: build ## Keep the server busy with 64 clients for ten minutes
+	ANYBF16_SOAK_SECONDS=600 python -m pytest -s tests/python/serve/test_soak.py
 
 lint: build ## Check formatting, clang-tidy, ruff and mypy
 	$(SOURCES) '*.cpp' '*.hpp' '*.h' '*.cu' '*.cl' | xargs clang-format --dry-run --Werror
@@ -63,5 +66,5 @@ endef
 
 .conda/.dev: environment-dev.yml pyproject.toml .conda/.base
 	$(call install_packages,$(ENV),$<)
-	python -m pip install --quiet --root-user-action=ignore --group test
+	python -m pip install --quiet --root-user-action=ignore --group test --group serve
 	touch $@

@@ -146,14 +146,18 @@ def time_the_command(folder: Path) -> None:
     report("first token", "SmolLM2-360M, peak memory", "the checkpoint", min(peaks), size, "MB")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_ik_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ik",
         type=Path,
         default=os.environ.get("IK_LLAMA") or None,
-        help="the folder with ik_llama.cpp's llama-bench and llama-quantize; default: $IK_LLAMA",
+        help="the folder with ik_llama.cpp's programs; default: $IK_LLAMA",
     )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_ik_argument(parser)
     programs = parser.parse_args().ik
     FILES.mkdir(parents=True, exist_ok=True)
     folder, _ = files.find(SMOLLM2)

@@ -30,7 +30,7 @@ def script(name: str, *arguments: str) -> list[str | Path]:
 def run_all() -> str:
     runs = [
         (script(f"{name}.py"), {})
-        for name in ("decoding", "checkpoints", "models", "trained", "products")
+        for name in ("decoding", "checkpoints", "serving", "models", "trained", "products")
     ]
     runs += [
         (script(f"{name}.py"), {}) for name in ("arrays", "primitives", "operators", "scaling")
@@ -40,7 +40,7 @@ def run_all() -> str:
     runs += [([PROGRAMS / "benchmark_device", device.name], {}) for device in others]
     if cpu.instruction_set == "avx512":
         runs += [(script("products.py"), AVX2), (script("models.py", "--in-pytorch"), AVX2)]
-        runs += [(script("trained.py"), AVX2)]
+        runs += [(script("trained.py"), AVX2), (script("serving.py"), AVX2)]
 
     lines = []
     for command, settings in runs:

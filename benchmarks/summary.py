@@ -42,6 +42,13 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "int4": ("Decoding in INT4, against our bf16", 1.65),
     "quantised prompts": ("Prompts in INT4 and INT8, against our bf16", 0.95),
     "memory limit": ("Decoding a hybrid model and experts, against reading the weights", 0.85),
+    "rows": ("Steps of 8 and 16 rows, against 1.35 and 1.9 times one row", 1),
+    "long text": ("A token after 8,000, against 1.8 times one at the start", 1),
+    "speculation": ("Decoding with speculation, against without", 1.7),
+    "ik speculation": ("Decoding with speculation, against ik_llama.cpp's BF16", 2),
+    "ik batch": ("16 texts at once, against ik_llama.cpp's batch", 3),
+    "HTTP": ("16 texts through HTTP, against the library", 0.9),
+    "draft memory": ("Peak memory with the draft, against 1.2 times the checkpoint plus 100 MB", 1),
     "models": ("Prompts, BERT-base and ResNet-18, against the best of those three", 1.1),
     "model limit": ("The same, against the f32 FMA limit", 0.9),
     "trained": ("Trained models, against OpenVINO", 1.15),
@@ -77,7 +84,7 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "device copy": ("Elementwise work on a device, against its copy", None),
     "CLBlast": ("Products on a device, against CLBlast's f32", None),
 }
-BY_MEAN = {"transcendental", "Eigen", "trained", "other trained"}
+BY_MEAN = {"transcendental", "Eigen", "trained", "other trained", "speculation", "ik speculation"}
 MODELS = ("SmolLM2", "Llama", "Qwen", "bert_base", "resnet18", "small_qwen35")
 
 

@@ -6,7 +6,8 @@ IN_ASAN := LD_PRELOAD=$$(clang++ -print-file-name=libclang_rt.asan-$$(uname -m).
   ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$$(echo $(ASAN)/installed/lib/python3.*/site-packages) \
   ANYBF16_TEST_TOOL=$(ASAN)/installed/bin/anybf16
 SANITIZED_TESTS := $(addprefix tests/python/,\
-  ops graph frontends convert generate/test_generate.py generate/test_checkpoint_files.py session/test_embedding.py)
+  ops graph frontends convert generate/test_generate.py generate/test_checkpoint_files.py \
+  generate/test_scheduler.py session/test_embedding.py)
 
 .PHONY: asan test-sanitizers fuzz
 

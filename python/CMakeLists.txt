@@ -5,8 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE
   bindings/arrays.cpp bindings/convert.cpp bindings/functions.cpp bindings/generate.cpp
-  bindings/module.cpp bindings/session.cpp bindings/tensors.cpp bindings/torch.cpp
-  bindings/verify.cpp)
+  bindings/module.cpp bindings/scheduler.cpp bindings/session.cpp bindings/tensors.cpp
+  bindings/torch.cpp bindings/verify.cpp)
 target_include_directories(_core SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 target_link_libraries(_core PRIVATE anybf16_front_end anybf16_verify anybf16_own_libstdcxx)
 # GCC sees paths through nanobind's optional variants that cannot be taken.

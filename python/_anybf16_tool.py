@@ -6,8 +6,9 @@ import sys
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["generate"]:
-        os.execv(sys.executable, [sys.executable, "-P", "-m", "anybf16.generate", *sys.argv[2:]])
+    if sys.argv[1:2] in (["generate"], ["serve"]):
+        module = f"anybf16.{sys.argv[1]}"
+        os.execv(sys.executable, [sys.executable, "-P", "-m", module, *sys.argv[2:]])
     tool = os.path.join(os.path.dirname(__file__), "anybf16", "anybf16")
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that.
     os.execv(tool, sys.argv)

@@ -12,7 +12,7 @@ anybf16_add_layer(backends/cpu USES anybf16_core PRIVATE anybf16_highway)
 # It would also take the vectors of a bundle one after another.
 set_source_files_properties(backends/cpu/product/tile_kernels.cpp backends/cpu/product/coded_kernels.cpp
   backends/cpu/product/quantized_kernels.cpp backends/cpu/elementwise/bundled_kernels.cpp
-  backends/cpu/reduce/softmax.cpp PROPERTIES
+  backends/cpu/reduce/softmax.cpp backends/cpu/sequence/strip_kernels.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # A prefetch for writing, which processors without it ignore.

@@ -68,7 +68,17 @@ class Sampler {
   explicit Sampler(GenerateOptions options);
 
   /// What follows `text`. `logits` is one row in main memory. Uses only this thread.
-  Choice choose(const Tensor& logits, std::span<const Token> text);
+  /// If given, `allowed` has a bit for each token that may be chosen, the first in the lowest.
+  Choice choose(const Tensor& logits, std::span<const Token> text,
+                std::span<const std::uint32_t> allowed = {});
+
+  /// Goes on as if it had chosen `token`.
+  void skip(Token token);
+
+  /// `token` with the log-probabilities that a choice would have. It changes nothing.
+  Choice score(const Tensor& logits, Token token) const;
+
+  const GenerateOptions& options() const { return options_; }
 
  private:
   /// Applies the penalties and the suppressed tokens.
@@ -109,6 +119,9 @@ class Decoder {
 
   /// Replaces the text. The caches keep what they can of the start that the two share.
   void set_text(std::span<const Token> tokens);
+
+  /// Keeps only the first `length` tokens of the text.
+  void rewind(std::int64_t length);
 
   /// The number of tokens in the text.
   std::int64_t length() const;

@@ -4,12 +4,12 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
-#include <atomic>
 #include <memory>
 
 #include "arrays.hpp"
 #include "base/check.hpp"
 #include "module.hpp"
+#include "sampler.hpp"
 
 namespace anybf16::python {
 namespace {
@@ -50,12 +50,6 @@ std::vector<Token> generate(Decoder& decoder, const std::vector<Token>& prompt,
     return !on_token || !(*on_token)(token).is(nb::bool_(false));
   });
 }
-
-/// Python may give one sampler to several threads.
-struct GuardedSampler {
-  Sampler sampler;
-  std::atomic_flag in_use = {};
-};
 
 Choice next(Decoder& decoder, GuardedSampler& guarded) {
   require(!guarded.in_use.test_and_set(), "the sampler is in the middle of another choice");
@@ -117,6 +111,8 @@ void bind_generate(nb::module_& module) {
           [](Decoder& decoder, const std::vector<Token>& tokens) { decoder.set_text(tokens); },
           "tokens"_a, nb::call_guard<WithoutGil>(),
           "Replaces the text. The caches keep what they can of the start that the two share.")
+      .def("rewind", &Decoder::rewind, "length"_a, nb::call_guard<WithoutGil>(),
+           "Keeps only the first `length` tokens of the text.")
       .def("reset", &Decoder::reset, nb::call_guard<WithoutGil>(), "Forgets the text.")
       .def_prop_ro(
           "length",

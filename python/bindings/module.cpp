@@ -160,6 +160,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): nano
   bind_functions(module);
   bind_session(module);
   bind_generate(module);
+  bind_scheduler(module);
   bind_verify(module);
   bind_convert(module);
   bind_torch(module);

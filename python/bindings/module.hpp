@@ -29,6 +29,7 @@ std::string from_text(nanobind::handle text);
 void bind_convert(nanobind::module_& module);
 void bind_functions(nanobind::module_& module);
 void bind_generate(nanobind::module_& module);
+void bind_scheduler(nanobind::module_& module);
 void bind_session(nanobind::module_& module);
 void bind_torch(nanobind::module_& module);
 void bind_verify(nanobind::module_& module);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -77,9 +78,9 @@ struct GatherColumns {
   const Tensor& out;
 };
 
-/// Sets the operands of a QuantizedMatmul to stand for the finite bf16 [k, n] `matrix`, with bf16
-/// scales and u8 zero points. Each block gets those with the least squared error, in which row i
-/// counts `importance[i]` times. That is contiguous f32, for whole blocks.
+/// Sets the operands of a QuantizedMatmul to stand for the finite bf16 [k, n] `matrix`, which may
+/// be packed, with bf16 scales and u8 zero points. Each block gets those with the least squared
+/// error, in which row i counts `importance[i]` times. That is contiguous f32, for whole blocks.
 struct Quantize {
   const Tensor& matrix;
   const Tensor& importance;
@@ -89,11 +90,16 @@ struct Quantize {
   const Quantization& how;
 };
 
+/// What `first_summed_key` is a multiple of.
+constexpr std::int64_t summed_keys_unit(std::int64_t window) {
+  return window <= reduction_block / 2 ? contraction_block : reduction_block;
+}
+
 /// Where the sums of attention start for the query that is key `position` and sees the last
 /// `window` keys. Dropping the keys before that moves no term to another chain or partial sum, so a
 /// cache may do so. The softmax of a short window is one run.
 constexpr std::int64_t first_summed_key(std::int64_t position, std::int64_t window) {
-  const std::int64_t unit = window <= reduction_block / 2 ? contraction_block : reduction_block;
+  const std::int64_t unit = summed_keys_unit(window);
   return std::max<std::int64_t>(position + 1 - window, 0) / unit * unit;
 }
 
@@ -115,6 +121,34 @@ struct Attention {
   const Tensor* log_sums = nullptr;
   double softcap = 0;       ///< Of the scaled scores. Zero for none.
   std::int64_t window = 0;  ///< How many keys a causal query sees, with its own. Zero for all.
+};
+
+/// The bf16 keys and values of `tokens` tokens. Both are in strips, which attention reads in the
+/// order of their addresses, and multiplies by as they lie.
+struct KeyBlock {
+  static constexpr std::int64_t tokens = contraction_block;
+  static constexpr std::int64_t strip_columns = 32;
+
+  Tensor keys;    ///< [heads, strips of tokens, head size, strip_columns]
+  Tensor values;  ///< [heads, strips of the head, tokens, strip_columns]
+};
+
+/// The last `count` tokens of a text of `length`. Blocks that no window reaches may be null.
+struct CachedText {
+  std::span<const std::shared_ptr<KeyBlock>> blocks;
+  std::int64_t length;
+  std::int64_t count;
+};
+
+/// Causal Attention, with the same bits, for several texts whose keys are in blocks. `queries` and
+/// `out` are bf16 [heads, the texts' tokens in turn, size], and contiguous along the last axis.
+struct CachedAttention {
+  const Tensor& queries;
+  std::span<const CachedText> texts;
+  const Tensor& out;
+  double scale;
+  double softcap;
+  std::int64_t window;
 };
 
 /// The rotary embedding of bf16 or f32 [batch, heads, sequence, size], by f32 angles that are

@@ -151,11 +151,16 @@ struct PackWeights {
 /// column. Operands lie in strips of columns, the last padded with zeros.
 struct Quantization {
   static constexpr std::int64_t strip_columns = 64;
+  /// What `Quantize` makes.
+  static constexpr std::int64_t block_of_4_bits = 32;
+  static constexpr std::int64_t block_of_8_bits = 64;
 
   std::int64_t k;
   std::int64_t n;
   int bits;
   std::int64_t block;
+  /// For a draft, whose 4-bit weights `Quantize` has made: the product may be approximate.
+  bool rough = false;
 };
 
 /// Each block is an FMA chain of a * (weight - zero), which one more FMA scales and adds to a total

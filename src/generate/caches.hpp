@@ -1,55 +1,35 @@
-// What a language model carries from one step to the next.
+// What a language model carries from one step of a text to the next.
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <string_view>
-#include <vector>
-
-#include "anybf16/session.hpp"
-#include "ops/kv_cache.hpp"
+#include <memory>
 
 namespace anybf16::generate {
 
-bool is_cache(const TensorInfo& input);
+/// The most tokens that a step may guess, and so have to take back.
+inline constexpr std::int64_t most_guesses = 15;
 
-/// The place of the output called `name`. Throws if there is none.
-std::size_t output_position(const InferenceSession& session, std::string_view name);
-
-/// The caches lie on the current device.
+/// They lie on the model's device.
 class Caches {
  public:
-  /// Throws if a cache has no output, or no shape to start from.
-  Caches(const InferenceSession& session, std::optional<std::int64_t> head_size);
+  virtual ~Caches() = default;
 
-  /// How many tokens the caches hold.
+  /// How many tokens they hold.
   std::int64_t length() const { return length_; }
 
-  /// Runs a step of `count` tokens, with the caches added to `feeds`. If that throws, `truncate`
-  /// must be called before the next step.
-  std::vector<Tensor> run(const InferenceSession& session, Feeds feeds, std::int64_t count);
+  /// How many they would hold after `truncate(length)`.
+  virtual std::int64_t kept_of(std::int64_t length) const = 0;
 
-  /// Keeps at most the first `length` tokens. Keeps none unless every cache has grown in place,
-  /// since a step overwrites or frees any other, and unless every window still has its keys.
-  void truncate(std::int64_t length);
+  /// Keeps at most the first `length` tokens. It must be called after a step that throws.
+  virtual void truncate(std::int64_t length) = 0;
 
- private:
-  struct Cache {
-    TensorInfo input;
-    std::size_t output;
-    Dims first_shape;
-    /// Whether it is keys or values, and the model has so far appended to it in place.
-    bool grows_in_place;
-    std::int64_t window;  ///< Zero for none.
-    Tensor value = {};
-    std::int64_t dropped = 0;  ///< The first tokens, which have left the window.
+  /// Whether guesses can be taken back with no token read again.
+  virtual bool can_guess() const = 0;
 
-    /// The first token that a step after `length` tokens reads.
-    std::int64_t first_needed(std::int64_t length) const;
-  };
+  /// A copy with the same memory, until one of the two writes. Null if there can be none.
+  virtual std::unique_ptr<Caches> share() const = 0;
 
-  std::vector<Cache> caches_;
-  std::vector<ops::KvCache> in_place_;  ///< One for each cache.
+ protected:
   std::int64_t length_ = 0;
 };
 

@@ -1,94 +1,46 @@
 #include <algorithm>
-#include <limits>
 #include <mutex>
 #include <utility>
 
 #include "anybf16/generate.hpp"
 #include "base/check.hpp"
 #include "core/context.hpp"
-#include "generate/caches.hpp"
 #include "generate/checked_mutex.hpp"
-#include "generate/step_inputs.hpp"
-#include "ops/devices.hpp"
+#include "generate/model.hpp"
 #include "ops/movement.hpp"
-#include "session/internals.hpp"
 
 namespace anybf16 {
 
 struct Decoder::State {
-  State(InferenceSession model, const DecoderOptions& options)
-      : session(std::move(model)),
-        backend(&ops::backend_named(session.device().name)),
-        context_length(options.context_length.value_or(std::numeric_limits<std::int64_t>::max())),
-        longest_step(generate::longest_step(session)),
-        logits_position(generate::output_position(session, "logits")),
-        caches(session, options.head_size) {
-    require(context_length >= 1, "the context length must be at least 1, not {}", context_length);
-    const Token token = 0;
-    generate::step_inputs(session, {{&token, 1}, 0, 1, 1});  // Fails now rather than at first use.
-  }
-
-  /// Returns the logits of the last `rows` tokens, where they lie.
-  Tensor step(std::span<const Token> tokens, std::int64_t rows, std::int64_t text_length) {
-    const ContextScope scope({.backend = backend, .threads = session.threads()});
-    const Tensor logits = caches.run(
-        session, generate::step_inputs(session, {tokens, caches.length(), rows, text_length}),
-        std::ssize(tokens))[logits_position];
-    require(logits.rank() == 3 && logits.shape(1) >= rows,
-            "\"logits\" is {}, but must be [1, {} or more, vocabulary]", logits, rows);
-    return logits.at(0, 0).slice(0, logits.shape(1) - rows, rows);
-  }
+  State(InferenceSession session, const DecoderOptions& options)
+      : model(std::move(session), options) {}
 
   /// Runs the model on the tokens that the caches lack, and returns the logits of the last `rows`.
-  /// Each row is that of the text up to its token, so where the rotary factors change with the
-  /// length, the text is read again.
   Tensor read(std::int64_t rows) {
     const ContextScope on_the_cpu({.threads = 1});
-    const checkpoint::RotaryChange& change = SessionInternals::cache_rules(session).rotary_change;
-    const std::int64_t first = std::ssize(text) - rows;
     Tensor result;
-    try {
-      for (std::int64_t next = first; next < std::ssize(text);) {
-        const std::int64_t longest = change.last_length_like(next + 1);
-        if (std::exchange(caches_serve_up_to, longest) != longest) caches.truncate(0);
-        if (caches.length() > next) caches.truncate(next);
-        const std::int64_t start = caches.length();
-        const std::int64_t end = std::min({std::ssize(text), longest, start + longest_step});
-        const std::int64_t wanted = end - next;
-        const Tensor part = step({text.begin() + start, text.begin() + end},
-                                 std::max<std::int64_t>(wanted, 1), next + 1);
-        if (wanted <= 0) continue;
-        if (!result) result = Tensor::empty(part.dtype(), {rows, part.shape(1)});
-        ops::copy_into(part, result.slice(0, next - first, wanted));
-        next = end;
-      }
-    } catch (...) {
-      caches.truncate(caches.length());  // Drops what the unfinished step wrote.
-      throw;
+    for (std::int64_t done = 0; done < rows;) {
+      const generate::Piece piece =
+          model.next_piece(text, text.size() - rows + done, model.longest_step());
+      const Tensor part = model.step(model.session(), {&piece, 1})[0];
+      if (piece.wanted == 0) continue;
+      if (!result) result = Tensor::empty(part.dtype(), {rows, part.shape(1)});
+      ops::copy_into(part, result.slice(0, done, piece.wanted));
+      done += piece.wanted;
     }
     return result;
   }
 
   void append(std::span<const Token> tokens) {
     require(!tokens.empty(), "there are no tokens to feed");
-    check(tokens, text.size() + tokens.size());
-    text.insert(text.end(), tokens.begin(), tokens.end());
-  }
-
-  /// Throws unless these may be the tokens of a text of `length`.
-  void check(std::span<const Token> tokens, std::size_t length) const {
-    // Gather would count these from the end of the vocabulary.
-    for (const Token token : tokens) require(token >= 0, "token {} is negative", token);
-    require(std::cmp_less_equal(length, context_length),
-            "a text of {} tokens does not fit the model's context length of {}", length,
-            context_length);
+    model.check(tokens, text.size() + std::ssize(tokens));
+    text.tokens.insert(text.tokens.end(), tokens.begin(), tokens.end());
   }
 
   /// Replaces the text. The caches keep what they can of the start that it shares with `other`.
-  void set_text(std::vector<Token> other) {
-    const std::int64_t shared = std::ranges::mismatch(text, other).in1 - text.begin();
-    if (shared < caches.length()) caches.truncate(shared);
-    text = std::move(other);
+  void set_text(std::span<const Token> other) {
+    if (text.caches) text.caches->truncate(text.shared_with(other));
+    text.tokens = std::vector(other.begin(), other.end());
   }
 
   /// Calls `work` with the mutex locked, and puts the text back if it throws. `work` is given the
@@ -96,26 +48,18 @@ struct Decoder::State {
   template <class Work>
   auto transact(const Work& work) {
     std::unique_lock lock(mutex);
-    std::vector<Token> before = text;
+    const std::vector<Token> before = text.tokens;
     try {
       return work(lock);
     } catch (...) {
       if (!lock.owns_lock()) lock.lock();
-      set_text(std::move(before));
+      set_text(before);
       throw;
     }
   }
 
-  InferenceSession session;
-  const Backend* backend;
-  std::int64_t context_length;
-  std::int64_t longest_step;
-  std::size_t logits_position;
-  std::vector<Token> text;
-  /// Of a start of the text. The model reads the rest only once some logits are wanted.
-  generate::Caches caches;
-  /// The longest text that has the rotary factors with which the caches were filled.
-  std::int64_t caches_serve_up_to = 0;
+  const generate::Model model;
+  generate::Text text;
   generate::CheckedMutex mutex;
 };
 
@@ -138,10 +82,11 @@ std::vector<Token> Decoder::generate(std::span<const Token> prompt, const Genera
   Sampler sampler(options);
   return state_->transact([&](auto& lock) {
     state_->append(prompt);
-    std::vector<Token>& text = state_->text;
+    std::vector<Token>& text = state_->text.tokens;
     std::vector<Token> tokens;
-    while (std::ssize(tokens) < options.max_tokens && std::ssize(text) < state_->context_length) {
-      if (state_->caches.length() == std::ssize(text)) break;  // The callback fed or reset it.
+    while (std::ssize(tokens) < options.max_tokens &&
+           std::ssize(text) < state_->model.context_length()) {
+      if (state_->text.read() == std::ssize(text)) break;  // The callback fed or reset it.
       const Token token = sampler.choose(state_->read(1), text).token;
       if (std::ranges::count(options.stop_tokens, token) > 0) break;
       tokens.push_back(token);
@@ -156,8 +101,8 @@ std::vector<Token> Decoder::generate(std::span<const Token> prompt, const Genera
 
 Choice Decoder::next(Sampler& sampler) {
   return state_->transact([&](auto& /*lock*/) {
-    require(!state_->text.empty(), "there is no text to continue");
-    Choice choice = sampler.choose(state_->read(1), state_->text);
+    require(!state_->text.tokens.empty(), "there is no text to continue");
+    Choice choice = sampler.choose(state_->read(1), state_->text.tokens);
     state_->append({&choice.token, 1});
     return choice;
   });
@@ -165,13 +110,20 @@ Choice Decoder::next(Sampler& sampler) {
 
 void Decoder::set_text(std::span<const Token> tokens) {
   const std::scoped_lock lock(state_->mutex);
-  state_->check(tokens, tokens.size());
-  state_->set_text({tokens.begin(), tokens.end()});
+  state_->model.check(tokens, std::ssize(tokens));
+  state_->set_text(tokens);
+}
+
+void Decoder::rewind(std::int64_t length) {
+  const std::scoped_lock lock(state_->mutex);
+  require(length >= 0 && length <= state_->text.size(), "cannot rewind a text of {} tokens to {}",
+          state_->text.size(), length);
+  state_->set_text(std::span(state_->text.tokens).first(length));
 }
 
 std::int64_t Decoder::length() const {
   const std::scoped_lock lock(state_->mutex);
-  return std::ssize(state_->text);
+  return state_->text.size();
 }
 
 void Decoder::reset() {

@@ -54,6 +54,13 @@ Choice with_logprobs(Token token, const Tensor& logits, std::int64_t alternative
   return choice;
 }
 
+void keep_allowed(std::span<float> logits, std::span<const std::uint32_t> allowed) {
+  for (std::size_t token = 0; token < logits.size(); ++token) {
+    if (token / 32 >= allowed.size() || (allowed[token / 32] >> token % 32 & 1) == 0)
+      logits[token] = -std::numeric_limits<float>::infinity();
+  }
+}
+
 }  // namespace
 
 Sampler::Sampler(GenerateOptions given) : options_(std::move(given)), random_(options_.seed) {
@@ -98,14 +105,27 @@ void Sampler::adjust(std::span<float> logits, std::span<const Token> text) const
   }
 }
 
-Choice Sampler::choose(const Tensor& logits, std::span<const Token> text) {
+Choice Sampler::choose(const Tensor& logits, std::span<const Token> text,
+                       std::span<const std::uint32_t> allowed) {
   const ContextScope on_the_cpu({.threads = 1});
   const DefaultFloatEnvironment environment;
   const Tensor row = cast(logits.at(0, 0), DType::f32);
   adjust(elements(row), text);
+  if (!allowed.empty()) keep_allowed(elements(row), allowed);
   const Token token = draw(row);
   ++times_chosen_[token];
+  return score(logits, token);
+}
+
+void Sampler::skip(Token token) {
+  random_.discard(1);
+  ++times_chosen_[token];
+}
+
+Choice Sampler::score(const Tensor& logits, Token token) const {
   if (!options_.logprobs) return {token};
+  require(token >= 0 && token < logits.shape(-1), "token {} has no logit", token);
+  const ContextScope on_the_cpu({.threads = 1});
   return with_logprobs(token, cast(logits.at(0, 0), DType::f32), *options_.logprobs);
 }
 

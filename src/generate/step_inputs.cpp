@@ -4,7 +4,7 @@
 
 #include "base/check.hpp"
 #include "core/context.hpp"
-#include "generate/caches.hpp"
+#include "generate/fed_caches.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
 #include "ops/movement.hpp"

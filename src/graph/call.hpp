@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "anybf16/tensor.hpp"
+#include "graph/texts.hpp"
 #include "ops/kv_cache.hpp"
 
 namespace anybf16::graph {
@@ -24,12 +25,13 @@ class Call {
   /// `movable[i]`, if not null, is input i, which nothing reads after this node.
   Call(std::span<const Tensor* const> inputs, std::span<Tensor* const> movable,
        std::span<Tensor> outputs, std::span<const Subgraph> subgraphs = {},
-       std::span<ops::KvCache> caches = {})
+       std::span<ops::KvCache> caches = {}, std::span<const TextRows> texts = {})
       : inputs_(inputs),
         movable_(movable),
         outputs_(outputs),
         subgraphs_(subgraphs),
-        caches_(caches) {}
+        caches_(caches),
+        texts_(texts) {}
 
   std::span<const Tensor* const> inputs() const { return inputs_; }
 
@@ -56,6 +58,9 @@ class Call {
   /// Those that the run was given. A node that adds to the contents of one does so in place.
   std::span<ops::KvCache> caches() const { return caches_; }
 
+  /// If the run has any, the graph's caches are omitted, and these texts have their own.
+  std::span<const TextRows> texts() const { return texts_; }
+
   static inline const Tensor omitted;
 
  private:
@@ -64,6 +69,7 @@ class Call {
   std::span<Tensor> outputs_;
   std::span<const Subgraph> subgraphs_;
   std::span<ops::KvCache> caches_;
+  std::span<const TextRows> texts_;
 };
 
 }  // namespace anybf16::graph

@@ -62,7 +62,8 @@ void run_and_finish(const std::function<void()>& work) {
 }
 
 std::vector<Tensor> run(const Graph& graph, std::vector<Tensor> inputs, const RunOptions& options) {
-  std::optional<Arena> arena = graph.plan->arena_for(inputs);
+  // What texts allocate does not follow from the shapes of the inputs.
+  std::optional<Arena> arena = options.texts.empty() ? graph.plan->arena_for(inputs) : std::nullopt;
   if (!arena) return run_subgraph(graph, std::move(inputs), options);
   Context context = current_context();
   context.arena = &*arena;
@@ -79,8 +80,8 @@ std::vector<Tensor> run_subgraph(const Graph& graph, std::vector<Tensor> inputs,
   std::vector<Tensor> slots(plan.slot_count);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const ValueId id = graph.inputs[i];
-    require(inputs[i].dtype() == graph.values[id].dtype, "input {} of a graph must be {}, not {}",
-            i, graph.values[id].dtype, inputs[i]);
+    require(!inputs[i] || inputs[i].dtype() == graph.values[id].dtype,
+            "input {} of a graph must be {}, not {}", i, graph.values[id].dtype, inputs[i]);
     slots[plan.slots[id]] = std::move(inputs[i]);
   }
   const auto find = [&](ValueId id, int slot) {
@@ -102,7 +103,8 @@ std::vector<Tensor> run_subgraph(const Graph& graph, std::vector<Tensor> inputs,
       movable[i] = input->movable ? &slots[input->slot] : nullptr;
     }
     const Call call({arguments.data(), count}, {movable.data(), count},
-                    {results.data(), node.outputs.size()}, node.subgraphs, options.caches);
+                    {results.data(), node.outputs.size()}, node.subgraphs, options.caches,
+                    options.texts);
     options.trace != nullptr ? run_traced(graph, node, call, *options.trace) : node.run(call);
 
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {

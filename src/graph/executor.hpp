@@ -14,6 +14,7 @@ struct RunOptions {
   Trace* trace = nullptr;  ///< If set, each node is appended to it.
   /// Some inputs may be the contents of these, to which the graph may then append in place.
   std::span<ops::KvCache> caches = {};
+  std::span<const TextRows> texts = {};  ///< See graph/texts.hpp.
 };
 
 /// The outputs may be views of the inputs, of constants, or of each other.

@@ -30,8 +30,8 @@ using Operation =
     std::variant<Elementwise, Reduce, Softmax, Norm, PerChannel, Matmul, Gemm, QuantizedMatmul,
                  Conv, Attention, Rotate, SpelledAttention, SpelledRotate, CausalConv,
                  LinearAttention, ChooseExperts, Experts, ShapeOf, Reshape, Squeeze, Unsqueeze,
-                 Transpose, Expand, Slice, Split, Concat, Gather, GatherElements, GatherColumns, If,
-                 Loop, Scan, Opaque>;
+                 Transpose, Expand, Slice, Split, Concat, Gather, GatherElements, GatherColumns,
+                 WantedRows, If, Loop, Scan, Opaque>;
 
 /// What a node stands for in the model's file.
 struct Origin {

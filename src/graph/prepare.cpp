@@ -24,19 +24,6 @@ void find_shared_weights(const Graph& graph, std::map<const Buffer*, const Graph
   }
 }
 
-std::int64_t bytes_of_constants(const Graph& graph) {
-  std::map<const Buffer*, std::int64_t> buffers;
-  for (const Value& value : graph.values) {
-    if (value.constant) buffers[value.constant.buffer()] = value.constant.span_in_buffer().second;
-  }
-  std::int64_t total = 0;
-  for (const auto& [buffer, bytes] : buffers) total += bytes;
-  for (const Node& node : graph.nodes) {
-    for (const Subgraph& subgraph : node.subgraphs) total += bytes_of_constants(*subgraph.graph);
-  }
-  return total;
-}
-
 void run_passes(Editor& editor) {
   for (const auto pass :
        {remove_dead_nodes, keep_weights_narrow, fold_constants, broadcast_uniform_constants,
@@ -70,6 +57,20 @@ void prepare(Graph& graph, const PrepareOptions& options, SharedWeights& shared)
 
 }  // namespace
 
+std::int64_t bytes_of_constants(const Graph& graph) {
+  std::map<const Buffer*, std::int64_t> buffers;
+  for (const Value& value : graph.values) {
+    const Tensor& x = value.constant;
+    if (x) buffers[x.buffer()] = is_packed(x) ? x.bytes() : x.span_in_buffer().second;
+  }
+  std::int64_t total = 0;
+  for (const auto& [buffer, bytes] : buffers) total += bytes;
+  for (const Node& node : graph.nodes) {
+    for (const Subgraph& subgraph : node.subgraphs) total += bytes_of_constants(*subgraph.graph);
+  }
+  return total;
+}
+
 void prepare(Graph& graph, const PrepareOptions& options) {
   SharedWeights shared;
   std::map<const Buffer*, const Graph*> owners;
@@ -83,6 +84,21 @@ void prepare(Graph& graph, const PrepareOptions& options) {
   };
   prepare(graph, options, shared);
   options.on_progress(total, total);
+}
+
+Graph draft_of(const Graph& graph) {
+  Graph draft = graph;
+  SharedWeights shared;
+  Editor editor(draft, shared, 4);
+  quantize_weights(editor);
+  editor.finish();
+  for (Node& node : draft.nodes) {
+    if (auto* product = node.as<QuantizedMatmul>()) product->how.rough = product->how.bits == 4;
+    for (Subgraph& subgraph : node.subgraphs)
+      subgraph.graph = std::make_shared<Graph>(draft_of(*subgraph.graph));
+  }
+  draft.plan = std::make_shared<Plan>(draft, true);
+  return draft;
 }
 
 }  // namespace anybf16::graph

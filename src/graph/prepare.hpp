@@ -20,4 +20,11 @@ struct PrepareOptions {
 /// the plans.
 void prepare(Graph& graph, const PrepareOptions& options);
 
+/// A copy of a prepared graph on the CPU that is quicker and only about right, to guess tokens
+/// with. Its products have 4-bit weights, and are `rough`. It shares the other constants.
+Graph draft_of(const Graph& graph);
+
+/// Counts a buffer once in each graph that has it, and packed weights at 16 bits.
+std::int64_t bytes_of_constants(const Graph& graph);
+
 }  // namespace anybf16::graph

@@ -40,7 +40,8 @@ Tensor importance_of(const Tensor& input_sizes, std::int64_t k) {
 
 Quantized quantize(const Tensor& matrix, int bits, const Tensor& input_sizes) {
   const ContextScope scope(on_cpu());
-  const Quantization how{matrix.shape(0), matrix.shape(1), bits, bits == 4 ? 32 : 64};
+  const Quantization how{matrix.shape(0), matrix.shape(1), bits,
+                         bits == 4 ? Quantization::block_of_4_bits : Quantization::block_of_8_bits};
   const std::int64_t strips = ceil_div(how.n, strip);
   const std::int64_t blocks = blocks_of(how);
   Quantized result{how,

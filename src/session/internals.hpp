@@ -14,6 +14,15 @@ struct SessionInternals {
   static std::vector<Tensor> run(const InferenceSession& session, Feeds feeds,
                                  const graph::RunOptions& options);
 
+  /// The same on one tensor, or none, for each input. Nothing checks them.
+  static std::vector<Tensor> run(const InferenceSession& session, std::vector<Tensor> inputs,
+                                 const graph::RunOptions& options);
+
+  /// With the graph that `graph::draft_of` makes.
+  static InferenceSession draft_of(const InferenceSession& session);
+
+  static const graph::Graph& graph_of(const InferenceSession& session);
+
   /// An ONNX model has none.
   static const checkpoint::CacheRules& cache_rules(const InferenceSession& session);
 };

@@ -82,6 +82,18 @@ const checkpoint::CacheRules& SessionInternals::cache_rules(const InferenceSessi
   return session.state_->model.cache_rules;
 }
 
+const graph::Graph& SessionInternals::graph_of(const InferenceSession& session) {
+  return session.state_->model.graph;
+}
+
+InferenceSession SessionInternals::draft_of(const InferenceSession& session) {
+  return InferenceSession(InferenceSession::State::make(session.state_->context, [&] {
+    LoadedModel draft = session.state_->model;
+    draft.graph = graph::draft_of(draft.graph);
+    return draft;
+  }));
+}
+
 const std::vector<TensorInfo>& InferenceSession::inputs() const {
   return state_->model.signature.required;
 }
@@ -97,13 +109,21 @@ int InferenceSession::threads() const {
 
 std::vector<Tensor> SessionInternals::run(const InferenceSession& session, Feeds feeds,
                                           const graph::RunOptions& options) {
+  std::vector<Tensor> inputs = session.state_->model.signature.bind(feeds);
+  feeds.clear();
+  return run(session, std::move(inputs), options);
+}
+
+std::vector<Tensor> SessionInternals::run(const InferenceSession& session,
+                                          std::vector<Tensor> inputs,
+                                          const graph::RunOptions& options) {
   const InferenceSession::State& state = *session.state_;
   const ContextScope scope(state.context);
   const DefaultFloatEnvironment environment;
   const Backend& backend = *state.context.backend;
-  std::vector<Tensor> inputs = state.model.signature.bind(feeds);
-  feeds.clear();
-  for (Tensor& input : inputs) input = ops::moved_to(backend, input);
+  for (Tensor& input : inputs) {
+    if (input) input = ops::moved_to(backend, input);
+  }
   std::vector<Tensor> outputs;
   graph::run_and_finish(
       [&] { outputs = graph::run(state.model.graph, std::move(inputs), options); });

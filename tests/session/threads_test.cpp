@@ -8,6 +8,7 @@
 
 #include "anybf16/array.hpp"
 #include "anybf16/interrupt.hpp"
+#include "anybf16/scheduler.hpp"
 #include "anybf16/test_data.hpp"
 
 namespace anybf16 {
@@ -26,6 +27,22 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
 
 Tensor filled(double value, const Dims& shape) {
   return contiguous(cast(Operand(value).tensor(), DType::bf16).broadcast_to(shape));
+}
+
+TEST(Threads, EightOnOneSchedulerGetTheTokensOfADecoder) {
+  const InferenceSession session(std::filesystem::path(ANYBF16_MODELS) / "llama" / "model.onnx");
+  const Request request{{1, 2, 3, 1, 2}, {.max_tokens = 6, .temperature = 0.5}};
+  const std::vector<Token> expected = Decoder(session).generate(request.prompt, request.options);
+  Scheduler scheduler(session, {.speculation = Speculation::always, .max_texts = 3});
+  on_eight_threads([&] {
+    scheduler.start(request).next();  // Cancelled after one token.
+    Generation answer = scheduler.start(request);
+    std::vector<Token> tokens;
+    while (const std::optional<Choice> choice = answer.next()) tokens.push_back(choice->token);
+    EXPECT_EQ(tokens, expected);
+    EXPECT_EQ(answer.finish(), Finish::length);
+    EXPECT_GT(scheduler.counts().steps, 0);
+  });
 }
 
 TEST(Threads, EightOnOneSessionGiveTheBitsOfOne) {

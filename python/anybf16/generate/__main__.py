@@ -4,23 +4,20 @@ import argparse
 import io
 import json
 import math
-import os
 import sys
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import anybf16
+from anybf16.generate import command
 
 if TYPE_CHECKING:
-    from anybf16.generate.model import Answer, LanguageModel, Prompt
+    from anybf16.generate.answer import Answer
+    from anybf16.generate.model import LanguageModel, Prompt
 
-_POSITIVE = (lambda n: 1 <= n < 2**63, "at least 1 and below 2^63")
-_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+_RANGES: dict[str, command.Range] = {
     "seed": (lambda n: 0 <= n < 2**64, "at least 0 and below 2^64"),
-    "max-tokens": _POSITIVE,
-    "context-length": _POSITIVE,
-    "threads": (lambda n: 1 <= n < 2**31, "at least 1 and below 2^31"),
+    "max-tokens": command.POSITIVE,
     "repetition-penalty": (lambda r: 0 < r < math.inf, "finite and above 0"),
     "presence-penalty": (math.isfinite, "finite"),
     "frequency-penalty": (math.isfinite, "finite"),
@@ -46,24 +43,9 @@ def json_object(text: str) -> dict[str, Any]:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m anybf16.generate", description=__doc__)
     add = parser.add_argument
-    add("model", help="a Hugging Face name, or a folder with a checkpoint or an ONNX export")
+    command.add_model_arguments(parser)
     add("prompt", nargs="?", help='"-" for standard input; with none, a chat, a line at a time')
-    add("--onnx", metavar="FILE", help="which of the model's exports to run")
-    formats = parser.add_mutually_exclusive_group()
-    for bits in (4, 8):
-        formats.add_argument(
-            f"--int{bits}",
-            dest="weights",
-            action="store_const",
-            const=f"int{bits}",
-            default="bf16",
-            help=f"quantise the weights to {bits} bits",
-        )
-    add("--device", default="cpu", help="cpu (the default), opencl:N or cuda:N")
-    add("--threads", type=int, metavar="N")
-    add("--reproducible", action="store_true", help="the same bits on every device")
     add("--max-tokens", type=int, metavar="N", help="default: 256, or the model's own if less")
-    add("--context-length", type=int, metavar="N", help="default: the model's")
     add("--stop", action="append", metavar="TEXT", help="end before this; may be repeated")
     add("--repetition-penalty", type=float, metavar="R", help="default: the model's, or 1")
     add("--presence-penalty", type=float, default=0, metavar="X", help="default: 0")
@@ -77,12 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--system", metavar="TEXT", help="a system message")
     form.add_argument("--raw", action="store_true", help="continue the prompt, with no template")
-    arguments = parser.parse_intermixed_args()
-    # Found now, rather than after a long download.
-    for name, (holds, rule) in _RANGES.items():
-        value = getattr(arguments, name.replace("-", "_"))
-        if value is not None and not holds(value):
-            parser.error(f"--{name} must be {rule}")
+    arguments = command.parse(parser, _RANGES)
     if arguments.raw and arguments.prompt is None:
         parser.error("--raw needs a prompt")
     return arguments
@@ -137,15 +114,7 @@ def chat(
 
 
 def run(arguments: argparse.Namespace) -> None:
-    model = anybf16.LanguageModel(
-        arguments.model,
-        arguments.device,
-        arguments.threads,
-        arguments.reproducible,
-        arguments.weights,
-        onnx=arguments.onnx,
-        context_length=arguments.context_length,
-    )
+    model = command.load_model(arguments)
     system = [] if arguments.system is None else [{"role": "system", "content": arguments.system}]
     if arguments.prompt is None:
         chat(model, system, arguments)
@@ -164,21 +133,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a character.
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="surrogateescape")  # The tokenizer's error names the place.
-    try:
-        run(arguments)
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        # Python would flush the closed pipe again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except ModuleNotFoundError as error:
-        print(f"error: {error.name} is missing: install anybf16[generate]", file=sys.stderr)
-        return 2
-    except (anybf16.Error, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    return 0
+    return command.exit_status(lambda: run(arguments), "generate")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Finding a model's chat template, and rendering it as transformers does."""
 
+import functools
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -76,8 +77,8 @@ def _refuse(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-def render(template: str, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
-    """The conversation, up to where the assistant's next message starts."""
+@functools.lru_cache(maxsize=8)
+def _compiled(template: str) -> jinja2.Template:
     # A template is a program that came with the model, so it runs in a sandbox.
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[jinja2.ext.loopcontrols, _GenerationTag]
@@ -90,7 +91,12 @@ def render(template: str, messages: Sequence[Message], variables: Mapping[str, A
         tools=None,
         documents=None,
     )
+    return environment.from_string(template)
+
+
+def render(template: str, messages: Sequence[Message], variables: Mapping[str, Any]) -> str:
+    """The conversation, up to where the assistant's next message starts."""
     try:
-        return environment.from_string(template).render(variables, messages=messages)
+        return _compiled(template).render(variables, messages=messages)
     except Exception as error:  # A template's expressions raise Python's errors too.
         raise Error(f"the chat template failed: {error}") from error

@@ -32,12 +32,26 @@ Device describe_cpu() {
 
 Backend make_backend() {
   Backend backend(describe_cpu());
-  for (const auto add :
-       {add_attention_kernels, add_conv_kernels, add_copy_kernels, add_delta_rule_kernels,
-        add_elementwise_kernels, add_indexing_kernels, add_matmul_kernels,
-        add_narrow_product_kernels, add_norm_kernels, add_pool_kernels, add_mix_rows_kernels,
-        add_quantize_kernels, add_quantized_kernels, add_reduce_kernels, add_rotate_kernels,
-        add_scan_kernels, add_softmax_kernels, add_spelled_attention_kernels, add_top_k_kernels}) {
+  for (const auto add : {add_attention_kernels,
+                         add_cached_attention_kernels,
+                         add_conv_kernels,
+                         add_copy_kernels,
+                         add_delta_rule_kernels,
+                         add_elementwise_kernels,
+                         add_indexing_kernels,
+                         add_matmul_kernels,
+                         add_narrow_product_kernels,
+                         add_norm_kernels,
+                         add_pool_kernels,
+                         add_mix_rows_kernels,
+                         add_quantize_kernels,
+                         add_quantized_kernels,
+                         add_reduce_kernels,
+                         add_rotate_kernels,
+                         add_scan_kernels,
+                         add_softmax_kernels,
+                         add_spelled_attention_kernels,
+                         add_top_k_kernels}) {
     add(backend);
   }
   return backend;

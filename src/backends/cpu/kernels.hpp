@@ -6,6 +6,7 @@
 namespace anybf16::cpu {
 
 void add_attention_kernels(Backend& backend);
+void add_cached_attention_kernels(Backend& backend);
 void add_conv_kernels(Backend& backend);
 void add_copy_kernels(Backend& backend);
 void add_delta_rule_kernels(Backend& backend);

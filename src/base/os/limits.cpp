@@ -175,6 +175,15 @@ std::int64_t usable_memory() {
   return std::min(physical, read_cgroup_limits().memory_bytes.value_or(physical));
 }
 
+std::int64_t available_memory() {
+  std::ifstream file("/proc/meminfo");
+  std::int64_t kibibytes = 0;
+  for (std::string word; file >> word;) {
+    if (word == "MemAvailable:" && file >> kibibytes) return kibibytes << 10;
+  }
+  return usable_memory();
+}
+
 int usable_cores() {
   const CpuSet allowed = process_cpus();
   const auto cpus = static_cast<std::int64_t>(

@@ -22,6 +22,9 @@ CgroupLimits read_cgroup_limits(const std::filesystem::path& root = "/");
 /// The machine's memory in bytes, or less in a container.
 std::int64_t usable_memory();
 
+/// What the system could give this process now, without swapping.
+std::int64_t available_memory();
+
 /// The number of CPUs that the process may run on, or fewer if it has a quota of CPU time. Pinning
 /// the calling thread, by hand or through OpenMP, does not lower it.
 int usable_cores();

@@ -78,13 +78,14 @@ class AttentionBlock {
   }
 
   ValueId attend(ValueId queries, const Values& projected) {
-    const graph::Attention node{.scale = own_.score_scale,
-                                .softcap = model_.score_cap,
-                                .causal = true,
-                                .window = own_.window,
-                                .queries_are_last = true};
+    graph::Attention node{.scale = own_.score_scale,
+                          .softcap = model_.score_cap,
+                          .causal = true,
+                          .window = own_.window,
+                          .queries_are_last = true};
     if (own_.borrows_keys_of) {
-      const auto [keys, values] = step_.keys_and_values.at(*own_.borrows_keys_of);
+      const auto [keys, values, slot] = step_.keys_and_values.at(*own_.borrows_keys_of);
+      node.slot = slot;
       return part_.add(node, {queries, keys, values});
     }
     const ValueId keys =
@@ -92,15 +93,15 @@ class AttentionBlock {
     ValueId values = by_heads(projected[2], own_.key_heads);
     if (model_.normalizes_values) values = part_.rms_norm(values, no_value, model_.epsilon);
     const auto past = [&](std::string_view kind) {
-      return step_.add_cache(index_, kind, DType::bf16, {own_.key_heads, -1, own_.head_size},
-                             own_.window);
+      return step_.add_cache(index_, kind, DType::bf16, {own_.key_heads, -1, own_.head_size});
     };
+    node.slot = step_.add_key_slot(own_);
     const Values results = part_.add(
         node,
         {queries, keys, swap_heads_and_sequence(values), no_value, past("key"), past("value")},
         std::vector(3, DType::bf16));
     step_.set_present({results[1], results[2]});
-    step_.keys_and_values[index_] = {results[1], results[2]};
+    step_.keys_and_values[index_] = {results[1], results[2], node.slot};
     return results[0];
   }
 

@@ -3,8 +3,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <map>
-#include <string>
 #include <vector>
 
 #include "anybf16/session.hpp"
@@ -16,8 +14,15 @@ namespace anybf16::checkpoint {
 
 /// What a caller must know to carry the caches from step to step.
 struct CacheRules {
-  /// By the name of each input of keys or values that has a window.
-  std::map<std::string, std::int64_t> windows;
+  /// The keys and values of one layer.
+  struct Keys {
+    std::int64_t token_bytes;
+    std::int64_t window;  ///< Zero for none.
+  };
+
+  // By the slots of graph::TextState.
+  std::vector<Keys> keys;
+  std::vector<std::int64_t> recurrent_bytes;
   RotaryChange rotary_change;
 };
 

@@ -11,11 +11,12 @@ namespace {
 ValueId causal_conv(const Module& part, std::size_t index, Step& step, ValueId x,
                     std::int64_t channels, bool then_silu) {
   const Architecture& model = part.model();
+  const Dims state{channels, model.conv_size - 1};
   const Values results = part.add(
-      graph::CausalConv{then_silu},
+      graph::CausalConv{then_silu, step.add_recurrent_slot(DType::bf16, state)},
       {part.transpose(x, {0, 2, 1}), part.parameter("weight", {channels, 1, model.conv_size}),
        model.conv_bias ? part.parameter("bias", {channels}) : no_value,
-       step.add_cache(index, "conv_state", DType::bf16, {channels, model.conv_size - 1})},
+       step.add_cache(index, "conv_state", DType::bf16, state)},
       {DType::bf16, DType::bf16});
   step.set_present({results[1]});
   return part.transpose(results[0], {0, 2, 1});
@@ -55,13 +56,15 @@ ValueId gated_delta_net(const Module& layer, std::size_t index, Step& step, Valu
   const ValueId mixed =
       causal_conv(part["conv1d"], index, step, projected, 2 * keys + values, true);
   const Values parts = part.split(part.cast(mixed, DType::f32), {keys, keys, values});
-  const Values results = part.add(
-      graph::LinearAttention{.query_heads = net.key_heads, .value_heads = heads},
-      {unit_heads(part, parts[0], net.key_heads, net.key_size),
-       unit_heads(part, parts[1], net.key_heads, net.key_size), parts[2],
-       step.add_cache(index, "recurrent_state", DType::f32, {heads, net.key_size, net.value_size}),
-       log_decay, beta},
-      {DType::f32, DType::f32});
+  const Dims state{heads, net.key_size, net.value_size};
+  const Values results =
+      part.add(graph::LinearAttention{.query_heads = net.key_heads,
+                                      .value_heads = heads,
+                                      .slot = step.add_recurrent_slot(DType::f32, state)},
+               {unit_heads(part, parts[0], net.key_heads, net.key_size),
+                unit_heads(part, parts[1], net.key_heads, net.key_size), parts[2],
+                step.add_cache(index, "recurrent_state", DType::f32, state), log_decay, beta},
+               {DType::f32, DType::f32});
   step.set_present({results[1]});
 
   const ValueId normalized = part["norm"].rms_norm(

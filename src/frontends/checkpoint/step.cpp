@@ -1,9 +1,9 @@
 #include "frontends/checkpoint/step.hpp"
 
-#include <limits>
 #include <string>
 
 #include "base/check.hpp"
+#include "core/shapes.hpp"
 #include "ops/host.hpp"
 
 namespace anybf16::checkpoint {
@@ -37,24 +37,29 @@ ValueId Step::add_input(const TensorInfo& info) {
 }
 
 ValueId Step::wanted_rows(const Module& part, ValueId x) const {
-  const ValueId start =
-      part.reshape(part.map([](Expr count) { return negative(count); }, wanted_count_), {1});
-  return part.add(
-      graph::Slice{},
-      {x, start, part.integers({std::numeric_limits<std::int64_t>::max()}), part.integers({1})});
+  return part.add(graph::WantedRows{}, {x, wanted_count_});
 }
 
-ValueId Step::add_cache(std::size_t layer, std::string_view kind, DType dtype, const Dims& shape,
-                        std::int64_t window) {
+ValueId Step::add_cache(std::size_t layer, std::string_view kind, DType dtype, const Dims& shape) {
   const auto described = [&](std::string_view time, const std::string& tokens) {
     std::vector<Extent> extents{"batch"};
     for (const std::int64_t extent : shape) extents.push_back(extent < 0 ? Extent(tokens) : extent);
     return TensorInfo{fmt::format("{}.{}.{}", time, layer, kind), dtype, extents};
   };
   const TensorInfo past = described("past_key_values", "past");
-  if (window > 0) result_.rules.windows[past.name] = window;
   result_.outputs.push_back(described("present", "total"));
   return add_input(past);
+}
+
+std::size_t Step::add_key_slot(const Layer& layer) {
+  const std::int64_t size = round_up(layer.head_size, primitive::KeyBlock::strip_columns);
+  result_.rules.keys.push_back({2 * layer.key_heads * size * size_of(DType::bf16), layer.window});
+  return result_.rules.keys.size() - 1;
+}
+
+std::size_t Step::add_recurrent_slot(DType dtype, const Dims& shape) {
+  result_.rules.recurrent_bytes.push_back(element_count(shape) * size_of(dtype));
+  return result_.rules.recurrent_bytes.size() - 1;
 }
 
 void Step::set_present(const Values& values) {

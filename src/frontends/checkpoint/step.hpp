@@ -24,8 +24,11 @@ class Step {
 
   /// Adds the input past_key_values.LAYER.KIND, which has a batch axis before `shape`. An extent of
   /// -1 counts tokens.
-  ValueId add_cache(std::size_t layer, std::string_view kind, DType dtype, const Dims& shape,
-                    std::int64_t window = 0);
+  ValueId add_cache(std::size_t layer, std::string_view kind, DType dtype, const Dims& shape);
+
+  // The same for a run on texts. Each returns the slot for a node.
+  std::size_t add_key_slot(const Layer& layer);
+  std::size_t add_recurrent_slot(DType dtype, const Dims& shape);
 
   /// Gives the caches that were added last their outputs.
   void set_present(const Values& values);
@@ -34,8 +37,13 @@ class Step {
   /// The cosines and sines at each position, in the form that the model's rotation takes.
   std::pair<ValueId, ValueId> angles(const Module& part, const Rotary& rotary);
 
-  /// All the keys and values of each layer that has its own.
-  std::map<std::size_t, std::pair<ValueId, ValueId>> keys_and_values;
+  struct KeysAndValues {
+    ValueId keys;
+    ValueId values;
+    std::size_t slot;
+  };
+  /// All those of each layer that has its own.
+  std::map<std::size_t, KeysAndValues> keys_and_values;
 
  private:
   ValueId add_input(const TensorInfo& info);

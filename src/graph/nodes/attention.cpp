@@ -27,9 +27,27 @@ Tensor extend_mask(const Tensor& mask, std::int64_t keys) {
   return ops::pad(mask, before, after, ops::PadMode::constant, ops::scalar(hidden, mask.dtype()));
 }
 
+Tensor attend_in_texts(const Attention& node, const Call& in) {
+  std::vector<primitive::CachedText> texts;
+  std::int64_t row = 0;
+  for (const TextRows& text : in.texts()) {
+    ops::KeyBlocks& blocks = text.state->keys[node.slot];
+    const auto own = [&](const Tensor& x) { return x.at(0, 0).slice(1, row, text.count); };
+    if (in[1]) blocks.write(text.past, own(in[1]), own(in[2]));
+    texts.push_back(blocks.last(text.count, text.past + text.count));
+    row += text.count;
+  }
+  ops::AttentionOptions options;
+  options.scale = node.scale;
+  options.softcap = node.softcap;
+  options.window = node.window;
+  return ops::cached_attention(in[0], texts, options);
+}
+
 }  // namespace
 
 Tensor Attention::run(const Call& in) const {
+  if (!in.texts().empty()) return attend_in_texts(*this, in);
   const Tensor keys = after_past(in[4], split_heads(in[1], key_heads), in.caches());
   const Tensor values = after_past(in[5], split_heads(in[2], key_heads), in.caches());
   const Tensor queries = split_heads(in[0], query_heads);

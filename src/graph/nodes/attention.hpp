@@ -29,6 +29,8 @@ struct Attention {
   std::int64_t window = 0;
   /// Whether the queries belong to the last keys. Otherwise, to the first after the past ones.
   bool queries_are_last = false;
+  /// In a run on texts, the keys that it adds to. With no keys of its own, it only reads them.
+  std::size_t slot = 0;
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;

@@ -4,6 +4,7 @@
 
 #include "base/check.hpp"
 #include "core/shapes.hpp"
+#include "ops/host.hpp"
 #include "ops/indexing.hpp"
 #include "ops/movement.hpp"
 
@@ -72,5 +73,26 @@ void GatherElements::infer(Inference& in) const {
 }
 
 Tensor GatherColumns::run(const Call& in) const { return ops::gather_columns(in[0], in[1]); }
+
+Tensor WantedRows::run(const Call& in) const {
+  const std::int64_t length = in[0].shape(1);
+  if (in.texts().size() <= 1) {
+    const std::int64_t wanted = in.texts().empty() ? ops::to_int(in[1]) : in.texts()[0].wanted;
+    require(wanted >= 0, "cannot keep {} rows", wanted);
+    return wanted == 0 || wanted >= length ? in[0] : in[0].slice(1, length - wanted, wanted);
+  }
+  std::vector<std::int64_t> rows;
+  std::int64_t end = 0;
+  for (const TextRows& text : in.texts()) {
+    end += text.count;
+    for (std::int64_t row = end - text.wanted; row < end; ++row) rows.push_back(row);
+  }
+  return std::ssize(rows) == length ? in[0] : ops::gather(in[0], ops::from_ints(rows), 1);
+}
+
+void WantedRows::infer(Inference& in) const {
+  const Dims* x = in.shape(0);
+  if (x != nullptr && x->size() >= 2) in.set_shape(Dims{(*x)[0], in.new_symbol()} + x->from(2));
+}
 
 }  // namespace anybf16::graph

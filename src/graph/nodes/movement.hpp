@@ -49,4 +49,13 @@ struct GatherColumns {
   Tensor run(const Call& in) const;
 };
 
+/// (x, count) to the last `count` rows of [batch, sequence, ...], or all if that is zero. In a run
+/// on texts, to the rows that each of those wants.
+struct WantedRows {
+  static constexpr std::string_view kind = "wanted_rows";
+
+  Tensor run(const Call& in) const;
+  void infer(Inference& in) const;
+};
+
 }  // namespace anybf16::graph

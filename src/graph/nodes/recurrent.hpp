@@ -15,6 +15,7 @@ struct CausalConv {
   static constexpr std::string_view kind = "causal_conv";
 
   bool then_silu = false;
+  std::size_t slot = 0;  ///< Of its state, in a run on texts.
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;
@@ -29,6 +30,7 @@ struct LinearAttention {
   std::int64_t value_heads;
   double scale = 0;
   DType state_type = DType::f32;
+  std::size_t slot = 0;  ///< Of its state, in a run on texts.
 
   Tensor run(const Call& in) const;
   void infer(Inference& in) const;

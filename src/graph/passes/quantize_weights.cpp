@@ -33,7 +33,12 @@ Tensor channel_scales(const Editor& editor, ValueId x, std::int64_t k) {
     const Tensor& scale = editor.graph().constant(id);
     return scale && scale.shape() == Dims{k} ? scale : Tensor();
   };
-  if (const Node* norm = editor.producer_of_kind<Norm>(x)) return if_per_channel(norm->input(1));
+  if (const Node* norm = editor.producer_of_kind<Norm>(x)) {
+    // After fusion, the gain may be an operand of the epilogue.
+    const auto gain =
+        std::ranges::find_if(norm->inputs, [&](ValueId id) { return bool{if_per_channel(id)}; });
+    return gain != norm->inputs.end() ? if_per_channel(*gain) : Tensor();
+  }
   if (const Node* view = editor.producer_of_kind<Reshape>(x))
     return channel_scales(editor, view->inputs[0], k);
   const auto factors = editor.step(x, Op::multiply);
@@ -54,11 +59,11 @@ void quantize_weights(Editor& editor) {
   // Products with the same weights share one copy.
   std::map<ValueId, std::pair<ops::Quantization, Values>> copies;
   for (Node* node : products) {
+    const Matmul* product = node->as<Matmul>();
     const auto [copy, is_new] = copies.try_emplace(node->inputs[1]);
     auto& [how, operands] = copy->second;
     if (is_new) {
       const Tensor weights = weights_of(editor, *node, 1);
-      const Matmul* product = node->as<Matmul>();
       const int bits = std::max(editor.weight_bits(), product != nullptr ? product->least_bits : 0);
       const ops::Quantized result = with_context(
           [&] { return label_of(node->origin); },
@@ -71,8 +76,11 @@ void quantize_weights(Editor& editor) {
                   editor.add_constant(result.zeros)};
       editor.shared().on_converted(weights.bytes());
     }
-    editor.replace(*node, QuantizedMatmul{.how = how, .arranged = {false, true, true, true}},
-                   {node->inputs[0], operands[0], operands[1], operands[2], node->input(2)});
+    const Epilogue epilogue = product != nullptr ? product->epilogue : node->as<Gemm>()->epilogue;
+    Values inputs{node->inputs[0], operands[0], operands[1], operands[2],
+                  product != nullptr ? no_value : node->input(2)};
+    inputs.insert(inputs.end(), node->inputs.end() - epilogue.operand_count, node->inputs.end());
+    editor.replace(*node, QuantizedMatmul{how, {false, true, true, true}, epilogue}, inputs);
   }
 }
 

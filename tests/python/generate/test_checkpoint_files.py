@@ -5,49 +5,10 @@ import json
 import anybf16
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
-from support import BF16, assert_same_bits, normal, relative_error, session
+from support import BF16, assert_same_bits, relative_error, session
+from tiny_checkpoints import MLPS, VOCABULARY, WIDTH, save, tensors_of
 
-WIDTH, VOCABULARY = 32, 64
-CONFIG = dict(
-    vocab_size=VOCABULARY,
-    hidden_size=WIDTH,
-    intermediate_size=WIDTH,
-    num_hidden_layers=1,
-    num_attention_heads=2,
-    num_key_value_heads=2,
-    head_dim=16,
-    tie_word_embeddings=True,
-)
-MLPS = {
-    "mistral": ["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"],
-    "gemma2": ["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"],
-    "mixtral": [f"block_sparse_moe.experts.{e}.w{w}" for e in range(8) for w in (1, 2, 3)],
-}
 TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=9000).tolist()
-
-
-def tensors_of(kind):
-    rng = np.random.default_rng(0)
-    matrices = [f"self_attn.{x}_proj" for x in "qkvo"] + MLPS[kind]
-    norms = ["input", "post_attention"] + ["pre_feedforward", "post_feedforward"] * (
-        kind == "gemma2"
-    )
-    shapes = {f"layers.0.{name}": (WIDTH, WIDTH) for name in matrices}
-    shapes |= {f"layers.0.{name}_layernorm": (WIDTH,) for name in norms}
-    shapes |= {"embed_tokens": (VOCABULARY, WIDTH), "norm": (WIDTH,)}
-    if kind == "mixtral":
-        shapes["layers.0.block_sparse_moe.gate"] = (8, WIDTH)
-    return {
-        f"model.{name}.weight": (normal(rng, *shape) / 4 ** (len(shape) - 1)).astype(BF16)
-        for name, shape in shapes.items()
-    }
-
-
-def save(folder, kind="mistral", tensors=None, **settings):
-    save_file(tensors or tensors_of(kind), folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps({"model_type": kind} | CONFIG | settings))
-    return folder
 
 
 def logits_of(model, tokens=TOKENS[:20]):
@@ -77,6 +38,40 @@ def test_dropping_keys_changes_no_bit_past_a_whole_run_of_the_softmax(tmp_path, 
     model = session(save(tmp_path, sliding_window=window), "cpu")
     tokens = (TOKENS * 2)[: 8500 + 3 * window // 2]
     assert_same_bits(logits_of(model, tokens), run_whole(model, [tokens])[0])
+
+
+@pytest.mark.parametrize("window", [None, 9])
+def test_rewinding_gives_the_bits_of_the_shorter_text(tmp_path, window):
+    model = session(save(tmp_path, sliding_window=window))
+    decoder, text = anybf16.Decoder(model), TOKENS[:700]
+    decoder.feed(text)
+    for length in (700, 699, 512, 300, 0):
+        decoder.rewind(length)
+        assert decoder.length == length
+        text = [*text[:length], 1, 2, 3]
+        expected = run_whole(session(tmp_path, "cpu"), [text])[0, -3:]
+        assert_same_bits(decoder.feed([1, 2, 3], all_logits=True), expected)
+    for length in (-1, 4):
+        with pytest.raises(anybf16.Error, match=f"cannot rewind a text of 3 tokens to {length}"):
+            decoder.rewind(length)
+
+
+def test_threads_that_share_the_keys_of_one_head_give_the_same_bits(tmp_path):
+    model = session(save(tmp_path, sliding_window=None), "cpu")
+    decoder = anybf16.Decoder(model)
+    decoder.feed(TOKENS[:3069])
+    parts = [TOKENS[3069:3070], TOKENS[3070:3075], TOKENS[3075:3076]]
+    logits = np.concatenate([decoder.feed(part, all_logits=True) for part in parts])
+    assert_same_bits(logits, run_whole(model, [TOKENS[:3076]])[0, 3069:])
+
+
+def test_an_infinite_value_changes_no_earlier_row(tmp_path):
+    tensors = tensors_of("mistral") | {
+        "lm_head.weight": tensors_of("mistral")["model.embed_tokens.weight"]
+    }
+    tensors["model.embed_tokens.weight"][7] = np.inf
+    model = session(save(tmp_path, tensors=tensors, tie_word_embeddings=False), "cpu")
+    assert_same_bits(logits_of(model, [1, 2, 3, 7])[:3], logits_of(model, [1, 2, 3]))
 
 
 def test_a_window_keeps_only_its_keys(tmp_path):

@@ -265,7 +265,7 @@ def test_every_packed_weight_comes_back_exactly(kind, seed):
     assert_same_bits(rows, weights.T)
 
 
-@pytest.mark.parametrize("m", [1, 3, 8, 40])
+@pytest.mark.parametrize("m", [1, 2, 3, 5, 8, 12, 40, 64, 65])
 def test_coded_and_joined_products_add_in_the_promised_order(m):
     rng = np.random.default_rng(m)
     a, b, c = normal(rng, m, 601), normal(rng, 601, 250), normal(rng, 601, 133)

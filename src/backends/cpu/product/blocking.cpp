@@ -110,7 +110,8 @@ void cut_for_threads(const Product& p, int threads, Blocking& block) {
 }  // namespace
 
 bool stays_unpacked(const Product& p) {
-  if (p.quantized != nullptr) return p.m <= quantized_kernels().rows || !can_decode(*p.quantized);
+  if (p.quantized != nullptr)
+    return p.m <= quantized_kernels().rows || !can_decode(*p.quantized) || p.quantized->how.rough;
   if (p.packed != nullptr) return is_coded(p) && p.m <= coded_kernels().rows;
   // Within the cache, panels are quicker: they let several chains of FMAs run side by side.
   constexpr std::int64_t cached_elements = 512 << 10;

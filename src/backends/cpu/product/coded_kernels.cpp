@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/target.hpp"
 #include "core/shapes.hpp"
 
@@ -114,11 +115,13 @@ HWY_INLINE void prefetch_ahead(const std::byte* step) {
 }
 
 /// Returns the first patch that is for a later step.
-HWY_INLINE const Patch* decode_steps(const CodedPanels& from, std::int64_t steps, Panels to) {
+template <class Prefetch>
+HWY_INLINE const Patch* decode_steps(const CodedPanels& from, std::int64_t steps, Panels to,
+                                     const Prefetch& prefetch) {
   const Bytes table = hn::LoadDup128(db, from.table->data());
   const std::byte* bytes = from.bytes;
   for (std::int64_t step = 0; step < steps; ++step, bytes += step_bytes) {
-    prefetch_ahead(bytes);
+    prefetch(bytes);
     for (int group = 0; group < groups; ++group) {
       Words words[4];
       decode_group(table, bytes, group, words);
@@ -136,7 +139,7 @@ HWY_INLINE const Patch* decode_steps(const CodedPanels& from, std::int64_t steps
 }
 
 void decode(const CodedPanels& from, std::int64_t steps, Panels to) {
-  decode_steps(from, steps, to);
+  decode_steps(from, steps, to, [](const std::byte* step) HWY_ATTR { prefetch_ahead(step); });
 }
 
 /// The weights go from memory to the FMAs without leaving the registers, but for a step with a
@@ -156,7 +159,8 @@ void multiply_rows(const TileProduct& tile, const CodedPanels& right, std::int64
     for (; band.first_step < end; ++band.first_step, band.bytes += step_bytes, left += 2) {
       if (HWY_UNLIKELY(band.first_step == band.patches->step)) {
         alignas(64) Word patched[band_columns];
-        band.patches = decode_steps(band, 1, {patched, panel_columns});
+        band.patches = decode_steps(band, 1, {patched, panel_columns},
+                                    [](const std::byte* step) HWY_ATTR { prefetch_ahead(step); });
         HWY_UNROLL(4)
         for (int group = 0; group < groups; ++group) {
           add_pairs(chains[group], PackedLeft{left}, [&](int v) HWY_ATTR {
@@ -186,9 +190,114 @@ void multiply(const TileProduct& tile, const CodedPanels& right, std::int64_t co
   by_rows[tile.rows - 1](tile, right, column);
 }
 
+// A core has few slots for cache misses, and the weights need them all. So the rest of the work on
+// a chunk stays in the L1 cache.
+constexpr std::int64_t chunk_steps = 32;
+constexpr std::int64_t chunk_bytes = chunk_steps * step_bytes;
+constexpr std::int64_t line_bytes = 64;
+/// Of each step of the next chunk. Decoding fetches the rest.
+constexpr std::int64_t fetched_by_tiles = step_bytes - line_bytes;
+
+/// A decoded chunk, and the chains of one tile that it adds to.
+struct Chunk {
+  const Word* words;  ///< As panels with no gaps.
+  std::int64_t steps;
+  const float* left;
+  float* chains;  ///< [rows][band_columns]
+  bool is_first;  ///< Of its contraction block.
+  /// The tile fetches its share of the next chunk from here, and advances this.
+  const std::byte* ahead;
+  std::int64_t share;  ///< In bytes, for each step and panel.
+};
+
+template <Form form, int rows>
+void multiply_chunk(Chunk& chunk) {
+  constexpr int vectors = std::min<int>(vectors_for(rows), band_columns / width);
+  constexpr int columns = vectors * width;
+  const std::int64_t advance = chunk.share * (columns / panel_columns);
+  const std::byte* ahead = chunk.ahead;
+  for (int column = 0; column < band_columns; column += columns) {
+    float* const saved = chunk.chains + column;
+    Floats chains[rows][vectors];
+    clear(chains);
+    if (!chunk.is_first) {
+      HWY_UNROLL(24)
+      for (int i = 0; i < rows * vectors; ++i)
+        chains[i / vectors][i % vectors] =
+            hn::Load(df, saved + i / vectors * band_columns + i % vectors * width);
+    }
+    const Word* line = chunk.words + column * chunk_steps;
+    const auto words = [&](int v) HWY_ATTR {
+      return hn::Load(du, line + v * width / panel_columns * panel_columns * chunk_steps +
+                              v * width % panel_columns);
+    };
+    const float* left = chunk.left;
+    const Word* const end = line + chunk.steps * panel_columns;
+    do {
+      HWY_UNROLL(3)
+      for (int at = 0; at < fetched_by_tiles * columns / band_columns; at += line_bytes)
+        hwy::Prefetch(ahead + at);
+      add_step<form>(chains, PackedLeft{left}, words);
+      left += form == Form::pairs ? 2 : 1;
+      ahead += advance;
+      line += panel_columns;
+    } while (line != end);
+    HWY_UNROLL(24)
+    for (int i = 0; i < rows * vectors; ++i)
+      hn::Store(chains[i / vectors][i % vectors], df,
+                saved + i / vectors * band_columns + i % vectors * width);
+  }
+  chunk.ahead = ahead;
+}
+
+template <Form form>
+constexpr auto chunk_kernels = []<int... r>(std::integer_sequence<int, r...>) {
+  return std::array{multiply_chunk<form, r + 1>...};
+}(std::make_integer_sequence<int, tile_rows>());
+
+void multiply_tiles(std::span<const LeftTile> left, std::int64_t k, const CodedPanels& right,
+                    SumRows sums) {
+  constexpr Form dot = HWY_TARGET == HWY_AVX3 ? Form::dot : Form::pairs;
+  constexpr std::int64_t lead = chunk_bytes + chunk_bytes / 4;
+  std::int64_t rows = 0;
+  for (const LeftTile& tile : left) rows += tile.rows;
+  const Scratch scratch{chunk_steps * band_columns * 4, rows * band_columns * 4};
+  const Panels panels{scratch.region<Word>(0), chunk_steps * panel_columns};
+  auto* const chains = scratch.region<float>(1);
+  const std::int64_t share =
+      ceil_div(fetched_by_tiles * panel_columns / band_columns, std::ssize(left));
+  CodedPanels band = right;
+  for (std::int64_t term = 0; term < k; term += 2 * chunk_steps) {
+    const std::int64_t steps = std::min(chunk_steps, ceil_div(k - term, 2));
+    const std::int64_t within = term % contraction_block;
+    Chunk chunk{panels.words, steps, nullptr, chains, within == 0, band.bytes + lead, share};
+    band.patches = decode_steps(band, steps, panels, [&](const std::byte* /*step*/) HWY_ATTR {
+      hwy::Prefetch(std::exchange(chunk.ahead, chunk.ahead + line_bytes));
+    });
+    for (const LeftTile& tile : left) {
+      chunk.left = reinterpret_cast<const float*>(tile.words) +
+                   term / contraction_block * tile_rows * row_words +
+                   (tile.is_for_dot ? within / 2 : within);
+      (tile.is_for_dot ? chunk_kernels<dot> : chunk_kernels<Form::pairs>)[tile.rows - 1](chunk);
+      chunk.chains += tile.rows * band_columns;
+    }
+    band.first_step += steps;
+    band.bytes += steps * step_bytes;
+    if (within + 2 * chunk_steps < contraction_block && term + 2 * chunk_steps < k) continue;
+    for (std::int64_t r = 0; r < rows; ++r) {
+      HWY_UNROLL(8)
+      for (int j = 0; j < band_columns; j += width) {
+        const Floats chain = hn::Load(df, chains + r * band_columns + j);
+        float* const sum = sums.start + r * sums.stride + j;
+        hn::Store(term < contraction_block ? chain : hn::Add(hn::Load(df, sum), chain), df, sum);
+      }
+    }
+  }
+}
+
 }  // namespace
 
-CodedKernels make_coded_kernels() { return {max_rows, encode, decode, multiply}; }
+CodedKernels make_coded_kernels() { return {max_rows, encode, decode, multiply, multiply_tiles}; }
 
 }  // namespace anybf16::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

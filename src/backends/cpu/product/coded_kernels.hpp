@@ -11,6 +11,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/product/tile_kernels.hpp"
@@ -41,6 +42,18 @@ struct CodedPanels {
   const Patch* patches;
 };
 
+/// What `pack_left` has made.
+struct LeftTile {
+  const std::uint32_t* words;
+  int rows;
+  bool is_for_dot;
+};
+
+struct SumRows {
+  float* start;
+  std::int64_t stride;
+};
+
 struct CodedKernels {
   /// The most rows that `multiply` takes.
   int rows;
@@ -50,6 +63,10 @@ struct CodedKernels {
   void (*decode)(const CodedPanels& from, std::int64_t steps, Panels to);
   /// Like `multiply_pairs`, on the band's columns, which start at `column` of the sums.
   void (*multiply)(const TileProduct& tile, const CodedPanels& right, std::int64_t column);
+  /// Sets `sums` to the products of all the tiles' rows with a band of `k` terms. It decodes a
+  /// chunk that fits the L1 cache, and fetches the next while it multiplies by that one.
+  void (*multiply_tiles)(std::span<const LeftTile> left, std::int64_t k, const CodedPanels& right,
+                         SumRows sums);
 };
 
 const CodedKernels& coded_kernels();

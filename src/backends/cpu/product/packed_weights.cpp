@@ -176,6 +176,15 @@ StridedBytes PackedWeights::memory_of(std::int64_t matrix, std::int64_t k, std::
           terms * panel_columns * 2, first.stride * 4};
 }
 
+void PackedWeights::copy_band(std::int64_t k, std::int64_t terms, std::int64_t column,
+                              Panels to) const {
+  const std::int64_t steps = ceil_div(terms, 2);
+  if (is_coded()) return coded_kernels().decode(band(k, column), steps, to);
+  const std::int64_t columns = std::min(band_columns, strips_ * column_multiple - column);
+  for (std::int64_t j = 0; j < columns; j += panel_columns)
+    std::copy_n(panels(0, k, column).at(0, j), steps * panel_columns, to.at(0, j));
+}
+
 void PackedWeights::unpack_column(std::int64_t column, std::int64_t k, std::uint16_t* to) const {
   constexpr std::int64_t chunk = 64;  // Steps.
   alignas(64) std::uint32_t decoded[chunk * band_columns];
@@ -184,7 +193,7 @@ void PackedWeights::unpack_column(std::int64_t column, std::int64_t k, std::uint
     const std::int64_t terms = std::min(2 * chunk, k - first);
     const Panels from =
         is_coded() ? Panels{decoded, chunk * panel_columns} : panels(0, first, first_column);
-    if (is_coded()) coded_kernels().decode(band(first, first_column), ceil_div(terms, 2), from);
+    if (is_coded()) copy_band(first, terms, first_column, from);
     for (std::int64_t i = 0; i < terms; ++i) {
       const std::uint32_t word = *from.at(i / 2, column - first_column);
       to[first + i] = static_cast<std::uint16_t>(word >> (i % 2 == 0 ? 16 : 0));

@@ -33,6 +33,9 @@ class PackedWeights final : public Buffer {
   StridedBytes memory_of(std::int64_t matrix, std::int64_t k, std::int64_t terms,
                          std::int64_t column, std::int64_t columns) const;
 
+  /// Copies the panels of a band of the first matrix, from an even `k` on.
+  void copy_band(std::int64_t k, std::int64_t terms, std::int64_t column, Panels to) const;
+
   /// The `k` weights of one column of the first matrix.
   void unpack_column(std::int64_t column, std::int64_t k, std::uint16_t* to) const;
 

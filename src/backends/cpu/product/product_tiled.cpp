@@ -4,14 +4,15 @@
 // that fits the L2 cache, and takes tiles of the left operand across it.
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <utility>
 
 #include "backends/cpu/elementwise/element_kernels.hpp"
 #include "backends/cpu/elementwise/epilogue.hpp"
 #include "backends/cpu/product/blocking.hpp"
+#include "backends/cpu/product/finisher.hpp"
 #include "backends/cpu/product/product.hpp"
+#include "backends/cpu/product/product_chunked.hpp"
 #include "backends/cpu/product/quantized_kernels.hpp"
 #include "backends/cpu/runtime/threads.hpp"
 #include "core/shapes.hpp"
@@ -56,11 +57,8 @@ class TaskRunner {
             p_.right_type == DType::f16 ? blocking.k * blocking.columns * 4 : 0,
             p_.quantized != nullptr ? blocking.k / p_.quantized->how.block * blocking.columns * 4
                                     : 0,
-        } {
-    if (epilogue == nullptr) return;
-    epilogue_.emplace(*epilogue, kernels_.tile_rows, blocking.columns);
-    rounded_type_ = epilogue->input_type();
-  }
+        },
+        finisher_(product, epilogue, kernels_.tile_rows, blocking.columns) {}
 
   /// `next` is the task that this thread is likely to get after this one.
   void run(const Task& task, const Task& next) {
@@ -90,16 +88,8 @@ class TaskRunner {
           prefetcher = {p_.memory_of(task.item, rows_of(i + 1)), parts};
         float* sums = scratch_.region<float>(sums_region);
         if (keeps_sums_) sums += (own.first - task.row) * sums_stride_;
-        const auto* bias = reinterpret_cast<const float*>(task.item.bias);
-        const std::int64_t corner = own.first * p_.out_stride + task.column;
-        const TileResult result{sums,
-                                sums_stride_,
-                                bias != nullptr ? bias + task.column : nullptr,
-                                task.item.out + corner * size_of(p_.out_type),
-                                p_.out_stride,
-                                p_.out_type,
-                                own.count,
-                                columns};
+        const TileResult result = finisher_.result_at(task.item, {own.first, task.column},
+                                                      {own.count, columns}, sums, sums_stride_);
         if (last && !has_short_k(p_)) claim_lines(result);
         multiply({.left = scratch_.region<std::uint32_t>(left_region),
                   .right = right.panels,
@@ -111,7 +101,7 @@ class TaskRunner {
                   .fresh = term == 0,
                   .prefetcher = &prefetcher},
                  task, own, right);
-        if (last) finish(result);
+        if (last) finisher_.finish(result);
       }
     }
   }
@@ -200,6 +190,7 @@ class TaskRunner {
   void multiply_quantized(const TileProduct& tile, const Task& task, std::int64_t term,
                           bool by_dot) {
     const QuantizedKernels& kernels = quantized_kernels();
+    if (p_.quantized->how.rough) return multiply_roughly(tile, strip_of(task.column, term));
     if (!stays_unpacked(p_)) {
       return (by_dot ? kernels.dot_decoded : kernels.multiply_decoded)(
           tile, {scratch_.region<float>(scales_region), p_.quantized->how.block});
@@ -241,19 +232,6 @@ class TaskRunner {
       coded_kernels().multiply(tile, p_.packed->band(rows.first_term, task.column + j), j);
   }
 
-  void finish(const TileResult& result) {
-    if (!epilogue_) return kernels_.finish(result);
-    TileResult rounded = result;
-    rounded.out = epilogue_->input();
-    rounded.out_stride = result.columns;
-    rounded.dtype = rounded_type_;
-    kernels_.finish(rounded);
-    const int size = size_of(result.dtype);
-    const std::int64_t first = (result.out - p_.out) / size;
-    epilogue_->run(std::array{first / p_.out_stride, first % p_.out_stride}, result.rows,
-                   result.columns, {result.out, p_.out_stride * size, size});
-  }
-
   const Product& p_;
   const TileKernels& kernels_;
   Blocking blocking_;
@@ -262,8 +240,7 @@ class TaskRunner {
   std::int64_t stride_;
   std::int64_t sums_stride_;
   Scratch scratch_;
-  std::optional<EpilogueRunner> epilogue_;
-  DType rounded_type_ = DType::bf16;  ///< What the epilogue takes.
+  Finisher finisher_;
 };
 
 }  // namespace
@@ -271,6 +248,7 @@ class TaskRunner {
 void multiply_tiled(Product&& p, bool dot, const primitive::Epilogue* after) {
   std::optional<Epilogue> epilogue;
   if (after != nullptr) epilogue.emplace(*after, p.count * p.m * p.n);
+  if (suits_chunks(p)) return multiply_in_chunks(p, dot, epilogue ? &*epilogue : nullptr);
   p.prepare_tiles(dot);
   // Reading the right operand costs about as much as multiplying it by eight rows.
   const double cycles = static_cast<double>(p.count) * (p.m + 8) *

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backends/cpu/kernels.hpp"
+#include "backends/cpu/product/packed_weights.hpp"
 #include "backends/cpu/product/quantized_kernels.hpp"
 #include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/target.hpp"
@@ -143,13 +144,17 @@ void quantize_strip(const Quantize& work, std::int64_t index) {
   const Tensor& matrix = work.matrix;
   const std::int64_t first_column = index * strip_columns;
   for (std::int64_t first = 0; first < work.how.k; first += chunk) {
-    const Block part{
-        matrix.data() + (first * matrix.stride(0) + first_column * matrix.stride(1)) * 2,
-        std::min(chunk, work.how.k - first), std::min(strip_columns, work.how.n - first_column),
-        matrix.stride(0), matrix.stride(1)};
-    if (part.k < chunk || part.n < strip_columns) std::memset(panels.words, 0, bytes);
-    tile_kernels().pack_pairs(part, panels);
-    for (std::int64_t term = 0; term < part.k; term += work.how.block) {
+    const std::int64_t terms = std::min(chunk, work.how.k - first);
+    const std::int64_t columns = std::min(strip_columns, work.how.n - first_column);
+    if (terms < chunk || columns < strip_columns) std::memset(panels.words, 0, bytes);
+    if (const PackedWeights* packed = PackedWeights::of(matrix)) {
+      packed->copy_band(first, terms, first_column, panels);
+    } else {
+      const std::int64_t corner = first * matrix.stride(0) + first_column * matrix.stride(1);
+      tile_kernels().pack_pairs(
+          {matrix.data() + corner * 2, terms, columns, matrix.stride(0), matrix.stride(1)}, panels);
+    }
+    for (std::int64_t term = 0; term < terms; term += work.how.block) {
       for (std::int64_t column = 0; column < strip_columns; column += width)
         quantize_block(work, panels.at(term / 2, column), index, (first + term) / work.how.block,
                        column);

@@ -4,7 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "backends/cpu/elementwise/element_kernels.hpp"
 #include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/target.hpp"
 #include "core/shapes.hpp"
@@ -14,7 +13,7 @@
 #include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/product/tiles-inl.h"
+#include "backends/cpu/product/quantized_blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace anybf16::cpu::HWY_NAMESPACE {
@@ -54,11 +53,14 @@ class Zeros {
  public:
   static constexpr int per_half = half_bits / bits;
 
-  /// `stored` is the block's line: f32, or bytes whose zero points are `shift` bits up, or null.
-  HWY_INLINE Zeros(const std::byte* stored, int shift, std::int64_t column) {
+  HWY_INLINE Zeros(const Blocks& blocks, std::int64_t block, std::int64_t column) {
+    const auto [stored, shift] = blocks.zeros_of(block, bits);
     HWY_UNROLL(4)
     for (int v = 0; v < vectors; ++v) {
-      const Floats zero = load_zero(stored, shift, column + v * width);
+      const std::int64_t at = column + v * width;
+      const Floats zero = are_floats ? hn::Load(df, reinterpret_cast<const float*>(blocks.zeros) +
+                                                        block * strip_columns + at)
+                                     : load_zeros<bits>(stored, shift, at);
       HWY_UNROLL(4)
       for (int i = 0; i < per_half; ++i)
         values_[i][v] = are_floats ? zero : hn::Add(zero, hn::Set(df, offset_of(i * bits)));
@@ -73,76 +75,8 @@ class Zeros {
   }
 
  private:
-  static HWY_INLINE Floats load_zero(const std::byte* stored, int shift, std::int64_t column) {
-    if constexpr (are_floats) return hn::Load(df, reinterpret_cast<const float*>(stored) + column);
-    if (stored == nullptr) return hn::Set(df, 1 << (bits - 1));
-    const hn::RebindToSigned<decltype(du)> di;
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored) + column;
-    const auto both = hn::PromoteTo(di, hn::LoadU(hn::Rebind<std::uint8_t, decltype(di)>(), bytes));
-    if constexpr (bits == 8) return hn::ConvertTo(df, both);
-    return hn::ConvertTo(df, shift == 0 ? hn::And(both, hn::Set(di, 15)) : hn::ShiftRight<4>(both));
-  }
-
   Floats values_[per_half][vectors];
 };
-
-/// Where the operands of a QuantizedStrip lie.
-struct Blocks {
-  explicit Blocks(const QuantizedStrip& strip)
-      : length(strip.work.how.block),
-        first(strip.first_term / length),
-        count(strip.terms / length),
-        bits(strip.work.how.bits),
-        words(strip.work.weights.data<Word>() +
-              (strip.index * strip.work.weights.shape(1) + strip.first_term * bits / 32) *
-                  strip_columns),
-        zeros(strip.work.zeros ? start_of(strip.work.zeros, strip.index) : nullptr),
-        scale_line(strip_columns * size_of(strip.work.scales.dtype())),
-        next_scales(start_of(strip.work.scales, strip.index + 1) + first * scale_line),
-        next_zeros(strip.work.zeros ? start_of(strip.work.zeros, strip.index + 1) : next_scales) {}
-
-  /// The hardware does not follow such short runs.
-  HWY_INLINE void prefetch_next_strip(std::int64_t block) const {
-    for (std::int64_t at = 0; at < scale_line; at += 64)
-      hwy::Prefetch(next_scales + block * scale_line + at);
-    hwy::Prefetch(next_zeros + (first + block) * bits / 8 * strip_columns);
-  }
-
-  static const std::byte* start_of(const Tensor& x, std::int64_t strip) {
-    return x.data() + strip * x.shape(1) * strip_columns * size_of(x.dtype());
-  }
-
-  /// These blocks' lines of scales or of float zero points.
-  void widen(const Tensor& x, std::int64_t strip, float* to) const {
-    load_accumulators(start_of(x, strip) + first * strip_columns * size_of(x.dtype()), x.dtype(),
-                      to, count * strip_columns);
-  }
-
-  template <int level_bits, int vectors, bool are_floats>
-  HWY_INLINE Zeros<level_bits, vectors, are_floats> zeros_of(std::int64_t block,
-                                                             std::int64_t column) const {
-    if constexpr (are_floats) return {zeros + block * strip_columns * sizeof(float), 0, column};
-    const std::uint64_t bit = (first + block) * level_bits;
-    return {zeros != nullptr ? zeros + bit / 8 * strip_columns : nullptr, static_cast<int>(bit % 8),
-            column};
-  }
-
-  std::int64_t length;
-  std::int64_t first;
-  std::int64_t count;
-  int bits;
-  const Word* words;
-  const std::byte* zeros;
-  std::int64_t scale_line;  ///< In bytes.
-  const std::byte* next_scales;
-  const std::byte* next_zeros;
-};
-
-/// The totals start from +0.
-HWY_INLINE void start_sums(const TileProduct& tile, float* sums, std::int64_t columns) {
-  for (int r = 0; r < tile.rows && tile.fresh; ++r)
-    std::fill_n(sums + r * tile.sums_stride, columns, 0.0f);
-}
 
 /// Like `clear`. In a short loop, GCC would keep a register for zero and spill a chain.
 template <int rows, int vectors>
@@ -187,7 +121,7 @@ HWY_NOINLINE void multiply_rows(const TileProduct& tile, const Blocks& shared, c
     const std::int64_t start = block * right.length;
     right.prefetch_next_strip(block);
     for (std::int64_t column = 0; column < columns; column += chain_vectors * width) {
-      const auto zeros = right.zeros_of<bits, chain_vectors, float_zeros>(block, column);
+      const Zeros<bits, chain_vectors, float_zeros> zeros(right, block, column);
       const Word* words = right.words + start / (2 * per_half) * strip_columns + column;
       Floats chains[rows][chain_vectors];
       start_chains(chains);
@@ -257,7 +191,7 @@ void decode_blocks(const Blocks& shared, Panels to) {
   const std::int64_t lines = from.length / (2 * per_half);
   for (std::int64_t block = 0; block < from.count; ++block) {
     for (std::int64_t column = 0; column < strip_columns; column += width) {
-      const auto zeros = from.zeros_of<bits, 1, false>(block, column);
+      const Zeros<bits, 1, false> zeros(from, block, column);
       const Word* words = from.words + block * lines * strip_columns + column;
       Word* pairs = to.at(block * from.length / 2, column);
       for (std::int64_t line = 0; line < lines; ++line, words += strip_columns) {

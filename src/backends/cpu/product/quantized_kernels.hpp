@@ -40,6 +40,9 @@ struct QuantizedKernels {
 
 const QuantizedKernels& quantized_kernels();
 
+/// For a `rough` product: the whole tile, whose first strip is `right`.
+void multiply_roughly(const TileProduct& tile, const QuantizedStrip& right);
+
 /// Whether `decode` takes these weights.
 inline bool can_decode(const primitive::QuantizedMatmul& work) {
   return (!work.zeros || work.zeros.dtype() == DType::u8) && work.how.block <= contraction_block;

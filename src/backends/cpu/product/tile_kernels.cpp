@@ -238,14 +238,10 @@ HWY_NOINLINE void multiply_tile(const TileProduct& tile, std::int64_t column,
   }
 }
 
-/// With few rows a tile takes more columns, to keep enough independent FMAs in flight. Indexed rows
-/// are seldom few.
+/// Indexed rows are seldom few.
 template <Form form, int rows, class... Indexed>
 void multiply_rows(const TileProduct& tile, const Indexed&... left) {
-  // Each row also takes a register for its left operand, and widening takes two.
-  constexpr unsigned fitting = std::min(sum_registers, HWY_REGISTERS - rows - 2) / rows;
-  constexpr int widest = sizeof...(left) > 0 ? tile_vectors : 8;
-  constexpr int vectors = std::clamp<int>(std::bit_floor(fitting), tile_vectors, widest);
+  constexpr int vectors = sizeof...(left) > 0 ? tile_vectors : vectors_for(rows);
   std::int64_t column = 0;
   for (; column + vectors * width <= tile.columns; column += vectors * width)
     multiply_tile<form, rows, vectors>(tile, column, left...);

@@ -6,6 +6,8 @@
 #define ANYBF16_TILES_INL_H
 #endif
 
+#include <bit>
+
 #include "backends/cpu/product/tile_kernels.hpp"
 #include "backends/cpu/simd/vectors-inl.h"
 
@@ -25,6 +27,13 @@ constexpr int sum_registers = HWY_TARGET == HWY_EMU128 ? 8 : HWY_REGISTERS * 3 /
 constexpr int tile_vectors = std::max<int>(2, panel_columns / width);
 constexpr int tile_rows = sum_registers / tile_vectors;
 static_assert(tile_rows <= max_tile_rows && column_multiple % (tile_vectors * width) == 0);
+
+/// With few rows a tile takes more columns, to keep enough independent FMAs in flight.
+constexpr int vectors_for(int rows) {
+  // Each row also takes a register for its left operand, and widening takes two.
+  const unsigned fitting = std::min(sum_registers, HWY_REGISTERS - rows - 2) / rows;
+  return std::clamp(static_cast<int>(std::bit_floor(fitting)), tile_vectors, 8);
+}
 
 enum class Form { floats, pairs, dot };
 

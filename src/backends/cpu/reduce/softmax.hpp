@@ -11,7 +11,7 @@ namespace anybf16::cpu {
 struct ScoreRow {
   float* scores;
   std::int64_t length;
-  float scale;
+  float scale = 1;
   const float* addends = nullptr;
   const std::uint8_t* visible = nullptr;
 };

@@ -2,18 +2,16 @@
 // softmax is the ordinary one, and the bits are those of the separate primitives.
 #include <algorithm>
 #include <array>
-#include <limits>
-#include <optional>
 #include <span>
 #include <utility>
 
 #include "backends/cpu/elementwise/element_kernels.hpp"
-#include "backends/cpu/elementwise/epilogue.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "backends/cpu/product/tile_kernels.hpp"
 #include "backends/cpu/reduce/softmax.hpp"
 #include "backends/cpu/runtime/scratch.hpp"
 #include "backends/cpu/runtime/threads.hpp"
+#include "backends/cpu/sequence/score_mask.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 
@@ -36,9 +34,9 @@ std::byte* row_of(const Tensor& x, std::int64_t item, std::int64_t head, std::in
 class Head {
  public:
   /// With `keeps`, each chunk is packed once. Without, all share one place in the L1 cache.
-  /// `cap`, if not null, scales and caps scores.
-  Head(const Attention& work, bool dot, bool keeps, const Epilogue* cap)
+  Head(const Attention& work, bool dot, bool keeps, const ScoreMask& mask)
       : work_(work),
+        mask_(mask),
         kernels_(tile_kernels()),
         dot_(dot),
         keeps_(keeps),
@@ -54,9 +52,7 @@ class Head {
                  kernels_.tile_rows * score_stride_ * 4,
                  kernels_.tile_rows * value_columns_ * 4,
                  key_count_ * 4,
-                 ceil_div(key_count_, chunk) * 4} {
-    if (cap != nullptr) cap_.emplace(*cap, 1, key_count_);
-  }
+                 ceil_div(key_count_, chunk) * 4} {}
 
   void run(std::int64_t item, std::int64_t head, std::int64_t first_row, std::int64_t end_row) {
     if (std::pair(item, head) != std::pair(item_, head_) || !keeps_)
@@ -131,13 +127,7 @@ class Head {
 
   void mask(std::int64_t row, float* row_scores, std::int64_t seen) {
     const std::int64_t end = keys_seen_by(row);
-    ScoreRow scores{row_scores + first_key_, end - first_key_, static_cast<float>(work_.scale)};
-    if (cap_ && scores.length > 0) {
-      std::copy_n(scores.scores, scores.length, reinterpret_cast<float*>(cap_->input()));
-      cap_->run(std::array<std::int64_t, 2>{}, 1, scores.length,
-                {reinterpret_cast<std::byte*>(scores.scores), scores.length * 4, 4});
-      scores.scale = 1;
-    }
+    ScoreRow scores{row_scores + first_key_, end - first_key_};
     if (const Tensor& mask = work_.mask) {
       const std::byte* from = by_query(mask, row) + first_key_ * size_of(mask.dtype());
       if (mask.dtype() == DType::boolean) {
@@ -147,11 +137,7 @@ class Head {
         scores.addends = scratch_.region<float>(mask_region);
       }
     }
-    mask_scores(scores);
-    constexpr float hidden = -std::numeric_limits<float>::infinity();
-    if (work_.window > 0 && end > work_.window)
-      std::fill(scores.scores, row_scores + end - work_.window, hidden);
-    std::fill(row_scores + end, row_scores + seen, hidden);
+    mask_.apply(scores, seen - first_key_);
   }
 
   void weigh(std::int64_t row, int rows, std::int64_t seen) {
@@ -204,6 +190,7 @@ class Head {
   }
 
   const Attention& work_;
+  const ScoreMask& mask_;
   const TileKernels& kernels_;
   const bool dot_;
   const bool keeps_;
@@ -215,7 +202,6 @@ class Head {
   const std::int64_t key_words_;  // Of one chunk, as is the next.
   const std::int64_t value_words_;
   const Scratch scratch_;
-  std::optional<EpilogueRunner> cap_;
   std::int64_t first_key_ = 0;  // Of the tile in hand. The scores before it are not set.
   std::int64_t item_ = -1;
   std::int64_t head_ = -1;
@@ -233,14 +219,9 @@ void attend(const Attention& work) {
   const std::int64_t tile_rows = tile_kernels().tile_rows;
   const std::int64_t block = 4 * tile_rows;
   const std::int64_t blocks = ceil_div(rows, block);
-  Program capping;
-  std::optional<Epilogue> cap;
-  if (work.softcap > 0) {
-    capping.finish(primitive::soft_capped(capping.input(0, DType::f32) * work.scale, work.softcap));
-    cap.emplace(primitive::Epilogue{capping, {}}, heads * rows * work.keys.shape(2));
-  }
+  const ScoreMask mask(work.scale, work.softcap, work.window, heads * rows * work.keys.shape(2));
   parallel_for(heads * blocks, cycles, [&](std::int64_t task, std::int64_t end) {
-    Head head(work, dot, rows > tile_rows, cap ? &*cap : nullptr);
+    Head head(work, dot, rows > tile_rows, mask);
     for (; task < end; ++task) {
       const std::int64_t row = task % blocks * block;
       head.run(task / blocks / key_heads, task / blocks % key_heads, row,

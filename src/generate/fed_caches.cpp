@@ -1,4 +1,4 @@
-#include "generate/caches.hpp"
+#include "generate/fed_caches.hpp"
 
 #include <algorithm>
 
@@ -48,10 +48,13 @@ Dims first_shape(const TensorInfo& input, std::optional<std::int64_t> head_size)
   return shape;
 }
 
-/// A cache that holds `value`. It is half as large again as needed, so moves are rare.
+/// Half as much again as is needed, so that moves are rare.
+std::int64_t capacity_for(std::int64_t length) { return round_up(length * 3 / 2, 64); }
+
+/// A cache that holds `value`.
 ops::KvCache with_space_for(const Tensor& value, std::int64_t more) {
   Dims shape = value.shape();
-  shape[token_axis] = round_up((shape[token_axis] + more) * 3 / 2, 64);
+  shape[token_axis] = capacity_for(shape[token_axis] + more);
   ops::KvCache cache{ops::allocate(value.dtype(), shape), token_axis, value.shape(token_axis)};
   ops::copy_into(value, cache.contents());
   return cache;
@@ -70,32 +73,24 @@ std::size_t output_position(const InferenceSession& session, std::string_view na
   return found - outputs.begin();
 }
 
-std::int64_t Caches::Cache::first_needed(std::int64_t length) const {
-  return window > 0 ? primitive::first_summed_key(length, window) : 0;
-}
-
-Caches::Caches(const InferenceSession& session, std::optional<std::int64_t> head_size) {
-  const auto& windows = SessionInternals::cache_rules(session).windows;
+FedCaches::FedCaches(const InferenceSession& session, std::optional<std::int64_t> head_size) {
   for (const TensorInfo& input : session.inputs()) {
     if (!is_cache(input)) continue;
-    const auto window = windows.find(input.name);
     caches_.push_back({input, output_position(session, present_name(input.name)),
-                       first_shape(input, head_size), has_token_axis(input),
-                       window != windows.end() ? window->second : 0});
+                       first_shape(input, head_size), has_token_axis(input)});
   }
   require(!caches_.empty(), "the model has no cache, such as an input \"past_key_values.0.key\"");
   in_place_.resize(caches_.size());
 }
 
-std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, std::int64_t count) {
+std::vector<Tensor> FedCaches::run(const InferenceSession& session, Feeds feeds,
+                                   std::int64_t count) {
+  is_in_step_ = true;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     Cache& cache = caches_[i];
     if (!cache.value) cache.value = ops::copy(ops::full(cache.first_shape, 0, cache.input.dtype));
     if (cache.grows_in_place && (!in_place_[i].storage || in_place_[i].spare() < count)) {
-      const std::int64_t first = cache.first_needed(length_);
-      in_place_[i] = with_space_for(
-          cache.value.slice(token_axis, first - cache.dropped, length_ - first), count);
-      cache.dropped = first;
+      in_place_[i] = with_space_for(cache.value, count);
       cache.value = in_place_[i].contents();
     }
     feeds.emplace(cache.input.name, std::move(cache.value));
@@ -103,12 +98,13 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
   std::vector<Tensor> outputs =
       SessionInternals::run(session, std::move(feeds), {.caches = in_place_});
   length_ += count;
+  is_in_step_ = false;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     Cache& cache = caches_[i];
     cache.value = std::move(outputs[cache.output]);
     // This model makes its cache in some other way, so spare memory would only add a copy.
     if (cache.grows_in_place &&
-        (!in_place_[i].holds(cache.value) || in_place_[i].length != length_ - cache.dropped)) {
+        (!in_place_[i].holds(cache.value) || in_place_[i].length != length_)) {
       cache.grows_in_place = false;
       in_place_[i] = {};
     }
@@ -116,20 +112,37 @@ std::vector<Tensor> Caches::run(const InferenceSession& session, Feeds feeds, st
   return outputs;
 }
 
-void Caches::truncate(std::int64_t length) {
-  length = std::min(length_, length);
-  const auto can_go_back = [&](const Cache& cache) {
-    return cache.grows_in_place && cache.dropped <= cache.first_needed(length);
-  };
-  length_ = std::ranges::all_of(caches_, can_go_back) ? length : 0;
+bool FedCaches::has_recurrent_state() const {
+  return !std::ranges::all_of(caches_, has_token_axis, &Cache::input);
+}
+
+std::int64_t FedCaches::bytes_for(std::int64_t length) const {
+  std::int64_t bytes = 0;
+  for (const Cache& cache : caches_) {
+    Dims shape = cache.first_shape;
+    if (has_token_axis(cache.input)) shape[token_axis] = capacity_for(length);
+    bytes += element_count(shape) * size_of(cache.input.dtype);
+  }
+  return bytes;
+}
+
+bool FedCaches::can_guess() const { return std::ranges::all_of(caches_, &Cache::grows_in_place); }
+
+std::int64_t FedCaches::kept_of(std::int64_t length) const {
+  return can_guess() || (length >= length_ && !is_in_step_) ? std::min(length, length_) : 0;
+}
+
+void FedCaches::truncate(std::int64_t length) {
+  if (length >= length_ && !is_in_step_) return;
+  length_ = kept_of(length);
+  is_in_step_ = false;
   for (std::size_t i = 0; i < caches_.size(); ++i) {
     if (length_ > 0) {
-      in_place_[i].length = length_ - caches_[i].dropped;
+      in_place_[i].length = length_;
       caches_[i].value = in_place_[i].contents();
     } else {
       in_place_[i] = {};
       caches_[i].value = {};
-      caches_[i].dropped = 0;
     }
   }
 }

@@ -1,0 +1,1 @@
+"""A server with OpenAI's interface: `python -m anybf16.serve MODEL`."""
