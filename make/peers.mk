@@ -31,5 +31,5 @@ test-checkpoints: build .conda-peers/.ready ## Download real models, export them
 # llama.cpp is compiled for this CPU.
 .conda-peers/.rivals: .conda-peers/.ready
 	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF" $(PEERS_PYTHON) -m pip install --quiet \
-	  --no-binary llama-cpp-python --no-cache-dir --group benchmark
+	  --no-binary llama-cpp-python --no-cache-dir --group benchmark --group serve
 	touch $@

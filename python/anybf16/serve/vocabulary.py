@@ -4,9 +4,8 @@ import json
 from functools import cached_property
 from typing import Any
 
-from llguidance import LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
-from anybf16._core import Error
 from anybf16.generate.model import Constraint
 from anybf16.generate.text import Text
 from anybf16.serve.errors import ApiError
@@ -53,12 +52,16 @@ class Vocabulary:
             grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), _JSON_LAYOUT)
         except ValueError as error:
             raise ApiError(f"the schema is not valid: {error}", param="response_format") from None
-        matcher = LLMatcher(self.tokenizer, grammar, log_level=0)
-        matcher.compute_bitmask()  # Some limits are met only here.
-        if matcher.is_error():
-            message = f"the schema is not supported: {matcher.get_error()}"
-            raise ApiError(message, param="response_format")
+        limits = LLParserLimits(verbose_errors=False)
+        matcher = LLMatcher(self.tokenizer, grammar, log_level=0, limits=limits)
+        _check(matcher)
         return [_following(matcher.deep_copy()) for _ in range(count)]
+
+
+def _check(matcher: LLMatcher) -> None:
+    if matcher.is_error():
+        message = f"the schema is not supported: {matcher.get_error()}"
+        raise ApiError(message, param="response_format")
 
 
 def _following(matcher: LLMatcher) -> Constraint:
@@ -66,8 +69,7 @@ def _following(matcher: LLMatcher) -> Constraint:
         if token is not None:
             matcher.consume_token(token)
         mask = matcher.compute_bitmask()
-        if matcher.is_error():
-            raise Error(f"the answer cannot keep to the schema: {matcher.get_error()}")
+        _check(matcher)
         return mask
 
     return mask_after

@@ -6,6 +6,7 @@ import threading
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from http import HTTPStatus
+from typing import NamedTuple
 
 from anybf16._core import Scheduler
 from anybf16.generate.answer import AnswerStream
@@ -22,41 +23,59 @@ class Update:
     is_last: bool
 
 
+class _Progress(NamedTuple):
+    characters: int = 0
+    tokens: int = 0
+    has_ended: bool = False
+
+
 class Ticket:
-    """The answers of one request."""
+    """The answers of one request.
+
+    The worker only notes how far they are, and an update has all that is new since the last. So no
+    backlog builds up when the model is quicker than the event loop or the client.
+    """
 
     def __init__(self, streams: list[AnswerStream], is_streamed: bool) -> None:
         """Unless it `is_streamed`, each answer has one update, at its end."""
         self._loop = asyncio.get_running_loop()
-        self._updates: asyncio.Queue[Update | ApiError] = asyncio.Queue()
         self._streams = streams
         self._is_streamed = is_streamed
-        self._is_cancelled = False
-        # For each answer, the characters and the tokens that updates have had.
-        self._sent = [(0, 0)] * len(streams)
+        self._progress = [_Progress()] * len(streams)
+        self._error: ApiError | None = None
+        self._has_news = asyncio.Event()
+        self._is_waking = False
 
     async def updates(self) -> AsyncIterator[Update]:
-        left = len(self._streams)
-        while left:
-            if isinstance(update := await self._updates.get(), ApiError):
-                raise update
-            left -= update.is_last
-            yield update
+        sent = [_Progress()] * len(self._streams)
+        while not all(progress.has_ended for progress in sent):
+            await self._has_news.wait()
+            self._has_news.clear()
+            self._is_waking = False
+            if self._error is not None:
+                raise self._error
+            for index, stream in enumerate(self._streams):
+                before, now = sent[index], self._progress[index]
+                if now != before:
+                    sent[index] = now
+                    text = stream.answer.text[before.characters : now.characters]
+                    yield Update(index, text, range(before.tokens, now.tokens), now.has_ended)
 
     def cancel(self) -> None:
-        self._is_cancelled = True
-        self._updates.put_nowait(ApiError("the client has gone"))
+        self._error = ApiError("the client has gone")
+        self._has_news.set()
 
     def collect(self) -> bool:
         """On the worker's thread, after each step. Returns whether there is more to come."""
         try:
             for index, stream in enumerate(self._streams):
-                if self._is_cancelled:
-                    stream.close()
-                elif not stream.has_ended:
+                if self._error is None and not stream.has_ended:
                     self._collect(index, stream)
         except Exception as error:  # It ends this request, and no other.
-            self._send(ApiError(str(error), HTTPStatus.INTERNAL_SERVER_ERROR))
+            ours = ApiError(str(error), HTTPStatus.INTERNAL_SERVER_ERROR)
+            self._error = error if isinstance(error, ApiError) else ours
+            self._wake()
+        if self._error is not None:
             for stream in self._streams:
                 stream.close()
         return not all(stream.has_ended for stream in self._streams)
@@ -64,13 +83,16 @@ class Ticket:
     def _collect(self, index: int, stream: AnswerStream) -> None:
         has_text = bool(stream.poll())
         if stream.has_ended or (has_text and self._is_streamed):
-            answer, (characters, tokens) = stream.answer, self._sent[index]
-            self._sent[index] = len(answer.text), len(answer.tokens)
-            new_tokens = range(tokens, len(answer.tokens))
-            self._send(Update(index, answer.text[characters:], new_tokens, stream.has_ended))
+            answer = stream.answer
+            self._progress[index] = _Progress(
+                len(answer.text), len(answer.tokens), stream.has_ended
+            )
+            self._wake()
 
-    def _send(self, update: Update | ApiError) -> None:
-        self._loop.call_soon_threadsafe(self._updates.put_nowait, update)
+    def _wake(self) -> None:
+        if not self._is_waking:
+            self._is_waking = True
+            self._loop.call_soon_threadsafe(self._has_news.set)
 
 
 class Worker:

@@ -48,7 +48,9 @@ async def be_a_client(url, client, r, cases, end, counts):
 
 async def crowd(url, cases, seconds, counts):
     end = time.monotonic() + seconds
-    async with openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0) as client:
+    async with openai.AsyncOpenAI(
+        base_url=f"{url}/v1", api_key="unused", max_retries=0, timeout=120
+    ) as client:
         await asyncio.gather(
             *(
                 be_a_client(url, client, random.Random(i), cases, end, counts)
