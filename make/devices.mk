@@ -3,6 +3,7 @@ DEVICE ?= cuda:0
 CARDS ?= sm_61 sm_90
 DEVICE_TEST := build/release/tests/device_test --gtest_brief=1
 DEVICE_TESTS := $(addprefix tests/python/,ops graph session/test_models.py generate/test_generate.py generate/test_checkpoint_files.py \
+  generate/test_scheduler.py backends/test_matrix_units.py backends/test_steps.py \
   $(patsubst %,frontends/test_%.py,onnx_nodes numeric_faults loading language_operators random_operators))
 RUN_LLAMA := anybf16 run tests/models/llama/model.onnx --inputs tests/models/llama/test_data_set_1
 

@@ -26,6 +26,8 @@ struct Aspects {
   bool f16 = false;
   bool f64 = false;
   bool f32_subnormals = false;
+  /// Whether bf16 products go to f16 matrix units, scaled so that no bit of an operand is lost.
+  bool f16_matrix = false;
 
   /// Each aspect's name, and "native" or "emulated", "yes" or "no".
   std::vector<std::pair<std::string_view, std::string_view>> describe() const;

@@ -11,7 +11,8 @@ std::vector<std::pair<std::string_view, std::string_view>> Aspects::describe() c
           {"bf16_matrix", how(native_bf16_matrix)},
           {"f16", whether(f16)},
           {"f64", whether(f64)},
-          {"f32_subnormals", whether(f32_subnormals)}};
+          {"f32_subnormals", whether(f32_subnormals)},
+          {"f16_matrix", whether(f16_matrix)}};
 }
 
 }  // namespace anybf16

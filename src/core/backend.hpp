@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
+#include <memory>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -30,6 +32,15 @@ struct Kernel {
   bool Aspects::* needs = nullptr;
 };
 
+/// Launches that were recorded once, with the memory that they use.
+class Replay {
+ public:
+  virtual ~Replay() = default;
+
+  /// Runs them again, and waits. If it throws, it must not be used again.
+  virtual void run() const = 0;
+};
+
 /// The memory of a device that has its own. Work on a device runs in the order of its launches, and
 /// may still be running when they return.
 class DeviceMemory {
@@ -41,11 +52,18 @@ class DeviceMemory {
   /// From main memory to the device.
   virtual Tensor upload(const Tensor& x) const = 0;
 
+  /// Copies `x` from main memory over the whole of a buffer's tensor `to`. Both are contiguous.
+  virtual void overwrite(const Tensor& x, const Tensor& to) const = 0;
+
   /// From the device to main memory, after `finish`.
   virtual Tensor download(const Tensor& x) const = 0;
 
   /// Waits for this thread's work. Throws if it met a fault, such as an index out of range.
   virtual void finish() const = 0;
+
+  /// Does `work`, and waits. A replay reads and writes the same buffers, and takes all that came
+  /// from main memory as constant. Null if there can be none, as when `work` reads a result back.
+  virtual std::unique_ptr<Replay> record(const std::function<void()>& work) const = 0;
 };
 
 /// A device and its kernels. Those take inputs in main memory too, but write only to the device's.
@@ -107,8 +125,9 @@ class Backend {
         primitive::FindMaxima, primitive::SpelledAttention, primitive::SpelledRotate,
         primitive::ColumnSoftmax, primitive::ReduceTransposed, primitive::GatherColumns,
         primitive::Quantize, primitive::MixRows, primitive::CachedAttention,
-        primitive::Fused<primitive::QuantizedMatmul>, primitive::Fused<primitive::Matmul>,
-        primitive::Fused<primitive::Conv>, primitive::Fused<primitive::Norm>>
+        primitive::PagedAttention, primitive::Fused<primitive::QuantizedMatmul>,
+        primitive::Fused<primitive::Matmul>, primitive::Fused<primitive::Conv>,
+        primitive::Fused<primitive::Norm>>
       rows_;
 };
 

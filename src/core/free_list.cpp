@@ -9,11 +9,10 @@
 namespace anybf16 {
 
 constexpr std::size_t max_idle_blocks = 192;
-constexpr std::size_t max_idle_bytes = 512 << 20;
 
 FreeList::FreeList(std::function<void*(std::size_t)> acquire,
-                   std::function<void(void*, std::size_t)> release)
-    : acquire_(std::move(acquire)), release_(std::move(release)) {
+                   std::function<void(void*, std::size_t)> release, std::size_t max_idle_bytes)
+    : acquire_(std::move(acquire)), release_(std::move(release)), max_idle_bytes_(max_idle_bytes) {
   idle_.reserve(max_idle_blocks + 1);  // Destructors call `give`, which must not throw.
 }
 
@@ -44,7 +43,7 @@ void FreeList::give(void* block, std::size_t capacity) {
   const std::lock_guard lock(mutex_);
   idle_.push_back({block, capacity});
   idle_bytes_ += capacity;
-  while (idle_.size() > max_idle_blocks || idle_bytes_ > max_idle_bytes) release_oldest();
+  while (idle_.size() > max_idle_blocks || idle_bytes_ > max_idle_bytes_) release_oldest();
 }
 
 void FreeList::release_all() {

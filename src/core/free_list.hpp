@@ -10,9 +10,12 @@ namespace anybf16 {
 /// Keeps the most recently freed blocks of some kind of memory for reuse.
 class FreeList {
  public:
+  static constexpr std::size_t usual_idle_bytes = 512 << 20;
+
   /// `acquire` returns null if there is no room.
   FreeList(std::function<void*(std::size_t)> acquire,
-           std::function<void(void*, std::size_t)> release);
+           std::function<void(void*, std::size_t)> release,
+           std::size_t max_idle_bytes = usual_idle_bytes);
 
   /// Eight sizes to each doubling, so that a block still fits when a shape changes a little.
   static std::size_t capacity_for(std::size_t bytes);
@@ -37,6 +40,7 @@ class FreeList {
 
   std::function<void*(std::size_t)> acquire_;
   std::function<void(void*, std::size_t)> release_;
+  std::size_t max_idle_bytes_;
   std::mutex mutex_;
   std::vector<Idle> idle_;
   std::size_t idle_bytes_ = 0;

@@ -131,6 +131,8 @@ struct KeyBlock {
 
   Tensor keys;    ///< [heads, strips of tokens, head size, strip_columns]
   Tensor values;  ///< [heads, strips of the head, tokens, strip_columns]
+  /// A device has no tensors here, but the number of one of its KeyPages.
+  std::int64_t page = 0;
 };
 
 /// The last `count` tokens of a text of `length`. Blocks that no window reaches may be null.
@@ -146,6 +148,36 @@ struct CachedAttention {
   const Tensor& queries;
   std::span<const CachedText> texts;
   const Tensor& out;
+  double scale;
+  double softcap;
+  std::int64_t window;
+};
+
+/// One layer's bf16 keys and values on a device, in a page for each KeyBlock, and where the rows of
+/// a step belong. A kernel reads all that changes from step to step here, so a step can be
+/// replayed. A head's size is rounded up to a multiple of `run`, and all tensors are contiguous.
+struct KeyPages {
+  /// The terms of a sum that lie together, for one load.
+  static constexpr std::int64_t run = 8;
+
+  Tensor keys;       ///< [pages, heads, size / run, tokens of a block, run]
+  Tensor values;     ///< [pages, heads, tokens of a block / run, size, run]
+  Tensor table;      ///< i64 [texts, blocks]: the page of each block that a row can reach.
+  Tensor texts;      ///< i64 [rows]: the text of each row.
+  Tensor positions;  ///< i64 [rows]: its place in that text.
+};
+
+/// Writes the rows' keys and values to their pages, and then does as CachedAttention. The tensors
+/// are bf16 [heads, rows, size], and contiguous along the last axis.
+struct PagedAttention {
+  const Tensor& queries;
+  const Tensor& keys;  ///< Optional, with the values: the pages may have them already.
+  const Tensor& values;
+  /// Optional, with the sines, and of one head. Queries and keys first go through a SpelledRotate.
+  const Tensor& cosines;
+  const Tensor& sines;
+  const KeyPages& pages;
+  const Tensor& out;  ///< Contiguous [rows, heads, size].
   double scale;
   double softcap;
   std::int64_t window;

@@ -21,7 +21,9 @@ BlockCaches::BlockCaches(const checkpoint::CacheRules& rules) : rules_(rules) {
 std::int64_t BlockCaches::bytes_for(const checkpoint::CacheRules& rules, std::int64_t length) {
   constexpr std::int64_t block = primitive::KeyBlock::tokens;
   std::int64_t bytes = 0;
-  for (const auto& [token_bytes, window] : rules.keys) {
+  for (const auto& [heads, head_size, window] : rules.keys) {
+    const std::int64_t token_bytes =
+        2 * heads * round_up(head_size, primitive::KeyBlock::strip_columns) * size_of(DType::bf16);
     // Besides a window: what lies before it in its first sum, and a step of up to a block.
     const std::int64_t kept =
         window > 0 ? window + primitive::summed_keys_unit(window) + most_guesses + block : length;

@@ -96,7 +96,7 @@ std::vector<Tensor> FedCaches::run(const InferenceSession& session, Feeds feeds,
     feeds.emplace(cache.input.name, std::move(cache.value));
   }
   std::vector<Tensor> outputs =
-      SessionInternals::run(session, std::move(feeds), {.caches = in_place_});
+      SessionInternals::run(session, std::move(feeds), {.caches = in_place_, .reproducible = true});
   length_ += count;
   is_in_step_ = false;
   for (std::size_t i = 0; i < caches_.size(); ++i) {

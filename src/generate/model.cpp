@@ -23,31 +23,6 @@ std::span<const Token> tokens_of(const Piece& piece) {
   return std::span(piece.text->tokens).subspan(piece.text->read(), piece.count());
 }
 
-Tensor run_checkpoint(const InferenceSession& session, std::span<const Piece> pieces) {
-  const auto caches_of = [](const Piece& piece) -> BlockCaches& {
-    return static_cast<BlockCaches&>(*piece.text->caches);
-  };
-  std::vector<Token> tokens;
-  std::vector<std::int64_t> positions;
-  std::vector<graph::TextRows> texts;
-  for (const Piece& piece : pieces) {
-    std::ranges::copy(tokens_of(piece), std::back_inserter(tokens));
-    for (std::int64_t i = piece.text->read(); i < piece.end; ++i) positions.push_back(i);
-    texts.push_back(caches_of(piece).begin_step(piece.count(), rows_given(piece), piece.guesses,
-                                                piece.text->fork));
-  }
-  std::vector<Tensor> inputs(session.inputs().size());
-  for (std::size_t i = 0; i < inputs.size() && !is_cache(session.inputs()[i]); ++i) {
-    const std::string& name = session.inputs()[i].name;
-    if (name == "input_ids") inputs[i] = ops::from_ints(tokens).unsqueeze(0);
-    if (name == "position_ids") inputs[i] = ops::from_ints(positions).unsqueeze(0);
-    if (name == "text_length") inputs[i] = ops::from_ints({&pieces[0].text_length, 1}).at(0, 0);
-  }
-  const Tensor logits = SessionInternals::run(session, std::move(inputs), {.texts = texts})[0];
-  for (const Piece& piece : pieces) caches_of(piece).end_step(piece.count());
-  return logits.at(0, 0);
-}
-
 }  // namespace
 
 std::int64_t Text::shared_with(std::span<const Token> other) const {
@@ -63,6 +38,8 @@ Model::Model(InferenceSession session, const DecoderOptions& options)
   const checkpoint::CacheRules& rules = SessionInternals::cache_rules(session_);
   if (rules.keys.empty() && rules.recurrent_bytes.empty())
     empty_caches_.emplace(session_, options.head_size);
+  if (takes_batches() && backend_->memory() != nullptr)
+    on_device_ = std::make_unique<DeviceSteps>(rules);
   require(context_length_ >= 1, "the context length must be at least 1, not {}", context_length_);
   const Token token = 0;
   step_inputs(session_, {{&token, 1}, 0, 1, 1});  // Fails now rather than at first use.
@@ -92,6 +69,22 @@ Piece Model::next_piece(Text& text, std::int64_t first, std::int64_t most) const
   // Recurrent state is copied before the last token of a step.
   if (!rules.recurrent_bytes.empty() && text.read() < text.fork) end = std::min(end, text.fork + 1);
   return {&text, end, std::max<std::int64_t>(end - first, 0), first + 1};
+}
+
+Tensor Model::run_checkpoint(const InferenceSession& session, std::span<const Piece> pieces) const {
+  const auto caches_of = [](const Piece& piece) -> BlockCaches& {
+    return static_cast<BlockCaches&>(*piece.text->caches);
+  };
+  CheckpointStep step{{}, {}, {}, pieces[0].text_length};
+  for (const Piece& piece : pieces) {
+    std::ranges::copy(tokens_of(piece), std::back_inserter(step.tokens));
+    for (std::int64_t i = piece.text->read(); i < piece.end; ++i) step.positions.push_back(i);
+    step.texts.push_back(caches_of(piece).begin_step(piece.count(), rows_given(piece),
+                                                     piece.guesses, piece.text->fork));
+  }
+  const Tensor logits = on_device_ ? on_device_->run(session, step) : run_on_cpu(session, step);
+  for (const Piece& piece : pieces) caches_of(piece).end_step(piece.count());
+  return logits.at(0, 0);
 }
 
 Tensor Model::run_export(const Piece& piece) const {

@@ -9,6 +9,7 @@
 
 #include "anybf16/generate.hpp"
 #include "generate/caches.hpp"
+#include "generate/checkpoint_steps.hpp"
 #include "generate/fed_caches.hpp"
 
 namespace anybf16::generate {
@@ -72,6 +73,7 @@ class Model {
   std::vector<Tensor> step(const InferenceSession& session, std::span<const Piece> pieces) const;
 
  private:
+  Tensor run_checkpoint(const InferenceSession& session, std::span<const Piece> pieces) const;
   Tensor run_export(const Piece& piece) const;
 
   InferenceSession session_;
@@ -79,7 +81,8 @@ class Model {
   std::int64_t context_length_;
   std::int64_t longest_step_;
   std::size_t logits_position_;
-  std::optional<FedCaches> empty_caches_;  ///< Of an export.
+  std::optional<FedCaches> empty_caches_;   ///< Of an export.
+  std::unique_ptr<DeviceSteps> on_device_;  ///< Of a checkpoint that is not on the CPU.
 };
 
 }  // namespace anybf16::generate

@@ -25,7 +25,7 @@ class Call {
   /// `movable[i]`, if not null, is input i, which nothing reads after this node.
   Call(std::span<const Tensor* const> inputs, std::span<Tensor* const> movable,
        std::span<Tensor> outputs, std::span<const Subgraph> subgraphs = {},
-       std::span<ops::KvCache> caches = {}, std::span<const TextRows> texts = {})
+       std::span<ops::KvCache> caches = {}, Texts texts = {})
       : inputs_(inputs),
         movable_(movable),
         outputs_(outputs),
@@ -59,7 +59,8 @@ class Call {
   std::span<ops::KvCache> caches() const { return caches_; }
 
   /// If the run has any, the graph's caches are omitted, and these texts have their own.
-  std::span<const TextRows> texts() const { return texts_; }
+  std::span<const TextRows> texts() const { return texts_.rows; }
+  std::span<const primitive::KeyPages> key_pages() const { return texts_.pages; }
 
   static inline const Tensor omitted;
 
@@ -69,7 +70,7 @@ class Call {
   std::span<Tensor> outputs_;
   std::span<const Subgraph> subgraphs_;
   std::span<ops::KvCache> caches_;
-  std::span<const TextRows> texts_;
+  Texts texts_;
 };
 
 }  // namespace anybf16::graph

@@ -63,7 +63,8 @@ void run_and_finish(const std::function<void()>& work) {
 
 std::vector<Tensor> run(const Graph& graph, std::vector<Tensor> inputs, const RunOptions& options) {
   // What texts allocate does not follow from the shapes of the inputs.
-  std::optional<Arena> arena = options.texts.empty() ? graph.plan->arena_for(inputs) : std::nullopt;
+  std::optional<Arena> arena =
+      options.texts.rows.empty() ? graph.plan->arena_for(inputs) : std::nullopt;
   if (!arena) return run_subgraph(graph, std::move(inputs), options);
   Context context = current_context();
   context.arena = &*arena;

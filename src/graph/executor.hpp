@@ -14,7 +14,8 @@ struct RunOptions {
   Trace* trace = nullptr;  ///< If set, each node is appended to it.
   /// Some inputs may be the contents of these, to which the graph may then append in place.
   std::span<ops::KvCache> caches = {};
-  std::span<const TextRows> texts = {};  ///< See graph/texts.hpp.
+  Texts texts = {};           ///< See graph/texts.hpp.
+  bool reproducible = false;  ///< If set, the run is so even if its session is not.
 };
 
 /// The outputs may be views of the inputs, of constants, or of each other.

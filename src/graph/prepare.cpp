@@ -27,9 +27,9 @@ void find_shared_weights(const Graph& graph, std::map<const Buffer*, const Graph
 void run_passes(Editor& editor) {
   for (const auto pass :
        {remove_dead_nodes, keep_weights_narrow, fold_constants, broadcast_uniform_constants,
-        sink_constants, simplify_transposes, fuse_norms, fuse_rotary, protect_value_weights,
-        join_products, quantize_weights, fuse_elementwise, fuse_attention, fuse_epilogues,
-        pack_weights, delay_constant_nodes}) {
+        sink_constants, simplify_transposes, fuse_norms, fuse_rotary, rotate_in_attention,
+        protect_value_weights, join_products, quantize_weights, fuse_elementwise, fuse_attention,
+        fuse_epilogues, pack_weights, widen_norm_weights, delay_constant_nodes}) {
     pass(editor);
     Interruptible::poll();
   }

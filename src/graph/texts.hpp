@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <vector>
 
 #include "ops/key_blocks.hpp"
@@ -26,6 +27,12 @@ struct TextRows {
   std::int64_t count;
   std::int64_t wanted;    ///< How many of the last rows need logits.
   std::int64_t undoable;  ///< Before this many of the last rows, recurrent state is kept.
+};
+
+struct Texts {
+  std::span<const TextRows> rows = {};
+  /// On a device, the pages of each slot of keys. Those have room for the new rows already.
+  std::span<const primitive::KeyPages> pages = {};
 };
 
 }  // namespace anybf16::graph

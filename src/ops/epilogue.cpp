@@ -26,9 +26,9 @@ bool Epilogue::keeps(const Dims& shape) const {
 Fusion::Fusion(const Epilogue& epilogue, DType dtype, const Dims& shape, int column_axis,
                bool channels_last)
     : epilogue_(epilogue) {
-  // A smaller result is still in the L1 cache when a pass of its own starts, and that starts
-  // sooner.
-  constexpr std::int64_t least_elements = 4096;
+  // On the CPU, a smaller result is still in the L1 cache when a pass of its own starts, and that
+  // starts sooner.
+  const std::int64_t least_elements = current_backend().memory() != nullptr ? 1 : 4096;
   if (epilogue.program == nullptr || element_count(shape) < least_elements ||
       accumulator_type(dtype) != DType::f32 || !epilogue.keeps(shape) ||
       !current_backend().has_kernel<primitive::Fused<primitive::Matmul>>())

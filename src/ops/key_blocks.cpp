@@ -47,26 +47,17 @@ void write_to_block(const KeyBlock& block, std::int64_t at, const Tensor& keys,
             block.values.slice(2, at, count));
 }
 
-/// The keys and the values of a text from token `first` on, as [1, heads, tokens, size].
-std::pair<Tensor, Tensor> joined_blocks(const CachedText& text, std::int64_t first) {
-  const std::int64_t heads = text.blocks.back()->keys.shape(0);
-  const std::int64_t size = text.blocks.back()->keys.shape(2);
-  const std::int64_t strips = text.blocks.back()->values.shape(1);
-  const std::int64_t length = text.length - first;
-  const std::int64_t key_strips = ceil_div(length, key_strip);
-  const Tensor keys = allocate(DType::bf16, {heads, size, key_strips, key_strip});
-  const Tensor values = allocate(DType::bf16, {heads, length, strips, key_strip});
-  for (std::int64_t at = 0; at < length; at += KeyBlock::tokens) {
-    const KeyBlock& block = *text.blocks[(first + at) / KeyBlock::tokens];
-    const std::int64_t count = std::min(KeyBlock::tokens, length - at);
-    copy_first_tokens(block,
-                      {keys.move_axis(1, 2).slice(1, at / key_strip, ceil_div(count, key_strip)),
-                       values.move_axis(1, 2).slice(2, at, count)},
-                      count);
-  }
-  return {
-      reshape(keys, {1, heads, size, key_strips * key_strip}).slice(3, 0, length).move_axis(2, 3),
-      reshape(values, {1, heads, length, strips * key_strip}).slice(3, 0, size)};
+/// Without the batch axis, and contiguous along the last.
+Tensor heads_of(const Tensor& x) { return !x ? x : (x.stride(3) == 1 ? x : copy(x)).at(0, 0); }
+
+/// With the heads inside the sequence, which is how the next node wants them.
+Tensor result_for(const Tensor& queries) {
+  return allocate(DType::bf16, {1, queries.shape(2), queries.shape(1), queries.shape(3)})
+      .move_axis(1, 2);
+}
+
+double scale_for(const Tensor& queries, const AttentionOptions& options) {
+  return options.scale.value_or(1 / std::sqrt(static_cast<double>(queries.shape(3))));
 }
 
 }  // namespace
@@ -87,6 +78,14 @@ void KeyBlocks::write(std::int64_t length, const Tensor& keys, const Tensor& val
   }
 }
 
+void KeyBlocks::reserve(std::int64_t length, std::int64_t count, KeyPool& pool) {
+  blocks_.resize(ceil_div(length + count, KeyBlock::tokens));
+  for (std::int64_t i = length / KeyBlock::tokens; i < std::ssize(blocks_); ++i) {
+    if (blocks_[i].use_count() != 1)
+      blocks_[i] = pool.take(i * KeyBlock::tokens < length ? blocks_[i].get() : nullptr);
+  }
+}
+
 void KeyBlocks::keep(std::int64_t first, std::int64_t end) {
   blocks_.resize(ceil_div(end, KeyBlock::tokens));
   if (end == 0) first_kept_ = 0;
@@ -100,27 +99,19 @@ CachedText KeyBlocks::last(std::int64_t count, std::int64_t length) const {
 
 Tensor cached_attention(const Tensor& queries, std::span<const CachedText> texts,
                         const AttentionOptions& options) {
-  const std::int64_t size = queries.shape(3);
-  // With the heads inside the sequence, which is how the next node wants them.
-  Tensor out = allocate(DType::bf16, {1, queries.shape(2), queries.shape(1), size}).move_axis(1, 2);
-  if (current_backend().try_launch(primitive::CachedAttention{
-          (queries.stride(3) == 1 ? queries : copy(queries)).at(0, 0), texts, out.at(0, 0),
-          options.scale.value_or(1 / std::sqrt(static_cast<double>(size))), options.softcap,
-          options.window}))
-    return out;
+  Tensor out = result_for(queries);
+  launch(primitive::CachedAttention{heads_of(queries), texts, out.at(0, 0),
+                                    scale_for(queries, options), options.softcap, options.window});
+  return out;
+}
 
-  std::int64_t row = 0;
-  for (const CachedText& text : texts) {
-    const std::int64_t past = text.length - text.count;
-    const std::int64_t first =
-        options.window > 0 ? primitive::first_summed_key(past, options.window) : 0;
-    const auto [keys, values] = joined_blocks(text, first);
-    AttentionOptions own = options;
-    own.causal_offset = past - first;
-    copy_into(attention(queries.slice(2, row, text.count), keys, values, own).values,
-              out.slice(2, row, text.count));
-    row += text.count;
-  }
+Tensor paged_attention(const NewRows& rows, const primitive::KeyPages& pages,
+                       const AttentionOptions& options) {
+  Tensor out = result_for(rows.queries);
+  launch(primitive::PagedAttention{
+      heads_of(rows.queries), heads_of(rows.keys), heads_of(rows.values), heads_of(rows.cosines),
+      heads_of(rows.sines), pages, out.at(0, 0).move_axis(0, 1), scale_for(rows.queries, options),
+      options.softcap, options.window});
   return out;
 }
 

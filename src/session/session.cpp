@@ -118,7 +118,9 @@ std::vector<Tensor> SessionInternals::run(const InferenceSession& session,
                                           std::vector<Tensor> inputs,
                                           const graph::RunOptions& options) {
   const InferenceSession::State& state = *session.state_;
-  const ContextScope scope(state.context);
+  Context context = state.context;
+  context.reproducible |= options.reproducible;
+  const ContextScope scope(context);
   const DefaultFloatEnvironment environment;
   const Backend& backend = *state.context.backend;
   for (Tensor& input : inputs) {

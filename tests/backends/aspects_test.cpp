@@ -59,6 +59,8 @@ TEST(Aspects, ProductsUseNativeUnitsJustWhereThoseAreReportedAndAllowed) {
       EXPECT_EQ(log.at(0).name == "product.tiled.dot", device.aspects.native_bf16_dot);
       EXPECT_EQ(log.at(0).name == "product.matrix_units",
                 device.aspects.native_bf16_matrix && !reproducible);
+      EXPECT_EQ(log.at(0).name == "product.f16_matrix_units",
+                device.aspects.f16_matrix && !reproducible);
     }
   }
 }

@@ -75,12 +75,22 @@ TEST_P(Nvrtc, CompilesEveryKernelForEveryDtypeWithoutSpills) {
   const ContextScope scope({.backend = &gpu});
   for (const Case& work : all_cases(gpu.device().aspects))
     EXPECT_NO_THROW(work.run(gpu)) << work.name;
+  Device with_f16_units = gpu.device();
+  with_f16_units.aspects.f16_matrix = true;
+  Backend on_f16_units(with_f16_units);
+  add_matrix_unit_kernels(on_f16_units);
+  const ContextScope in_any_order({.backend = &gpu, .reproducible = false});
+  const Tensor square = gpu.buffers().empty(DType::bf16, {64, 64});
+  on_f16_units.launch(primitive::Matmul{square, square.move_axis(0, 1), {}, square});
+
   std::set kernels = static_cast<CompilingDriver&>(gpu.driver()).kernels;
   EXPECT_EQ(kernels.erase("self_test"), GetParam() >= 80);
-  EXPECT_EQ(kernels,
-            (std::set<std::string>{"delta_rule", "depthwise", "quantized", "gather", "in_runs",
-                                   "norm_rows", "pool", "reduce_runs", "rows", "scan", "scatter",
-                                   "softmax", "strided", "tiled", "top_k", "unfold"}));
+  EXPECT_EQ(
+      kernels,
+      (std::set<std::string>{
+          "append",    "columns", "delta_rule",  "depthwise", "quantized", "gather",  "in_runs",
+          "norm_rows", "pool",    "reduce_runs", "rows",      "scan",      "scatter", "score",
+          "softmax",   "strided", "tiled",       "to_halves", "top_k",     "unfold",  "weigh"}));
 }
 
 INSTANTIATE_TEST_SUITE_P(, Nvrtc, testing::Values(52, 61, 70, 75, 80, 90),

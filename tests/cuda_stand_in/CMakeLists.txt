@@ -14,7 +14,7 @@ include_directories(SYSTEM "${CUDA_INCLUDE_DIR}")
 link_libraries(anybf16_own_libstdcxx fmt::fmt-header-only)
 
 add_library(stand_in_cuda SHARED
-  accesses.cpp card.cpp driver.cpp grid.cpp image.cpp instructions.cpp settings.cpp)
+  accesses.cpp card.cpp driver.cpp grid.cpp image.cpp instructions.cpp launches.cpp settings.cpp)
 set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 target_link_libraries(stand_in_cuda PRIVATE ${CMAKE_DL_LIBS})
 # The fortified longjmp refuses to change stacks.

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <set>
 #include <utility>
 
 #include "grid.hpp"
+#include "settings.hpp"
 
 namespace stand_in {
 namespace {
@@ -29,6 +31,11 @@ Use reads[max_shared_bytes];
 Use writes[max_shared_bytes];
 std::uint32_t accesses[max_block_threads];
 unsigned used_threads = 0;
+bool has_awaited[max_block_threads];
+bool ignores_awaits = false;
+/// The buffers that the kernels of a graph have written so far.
+std::set<const std::byte*>& written = *new std::set<const std::byte*>;
+const std::byte* last_written = nullptr;
 
 bool holds(std::span<std::byte> memory, const void* address, std::size_t bytes) {
   const auto offset =
@@ -49,13 +56,17 @@ bool is_by_another(const Use& use) { return use.phase == phase && use.thread != 
   }
 }
 
-void check_global(const void* address, std::size_t bytes) {
+void check_global(const void* address, std::size_t bytes, bool is_write) {
   if (!holds(last_buffer, address, bytes)) {
     const auto found = std::ranges::find_if(
         reach->buffers, [&](std::span<std::byte> buffer) { return holds(buffer, address, bytes); });
     if (found == reach->buffers.end()) trap(CUDA_ERROR_ILLEGAL_ADDRESS, "an access out of bounds");
     last_buffer = *found;
   }
+  if (reach->overlaps && !has_awaited[thread] && (is_write || written.contains(last_buffer.data())))
+    trap(CUDA_ERROR_LAUNCH_FAILED, "a race with an earlier kernel, which was not awaited");
+  if (is_write && std::exchange(last_written, last_buffer.data()) != last_buffer.data())
+    written.insert(last_written);
   if (++accesses[thread] > max_thread_accesses)
     trap(CUDA_ERROR_LAUNCH_TIMEOUT, "one thread ran too long for a display's watchdog");
 }
@@ -64,7 +75,7 @@ void check_global(const void* address, std::size_t bytes) {
   if (holds(reach->shared, address, bytes)) {
     check_races(static_cast<const std::byte*>(address) - reach->shared.data(), bytes, is_write);
   } else if (!holds(reach->stacks, address, bytes)) {
-    check_global(address, bytes);
+    check_global(address, bytes, is_write);
   }
 }
 
@@ -73,9 +84,18 @@ void check_global(const void* address, std::size_t bytes) {
 void begin_launch(const Reach& next) {
   reach = &next;
   last_buffer = {};
+  ignores_awaits = planted("no_await").has_value();
 }
 
+void forget_writes() {
+  written.clear();
+  last_written = nullptr;
+}
+
+void await_previous() { has_awaited[thread] = !ignores_awaits; }
+
 void begin_block() {
+  std::fill_n(has_awaited, used_threads, false);
   std::ranges::fill(reach->shared, static_cast<std::byte>(unwritten));
   std::fill_n(accesses, std::exchange(used_threads, 0), 0);
 }

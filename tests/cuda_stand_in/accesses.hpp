@@ -1,5 +1,5 @@
-// The checks on each load and store of a kernel: bounds, alignment, races in shared memory, and the
-// time that a thread takes.
+// The checks on each load and store of a kernel: bounds, alignment, races in shared memory and with
+// earlier kernels, and the time that a thread takes.
 #pragma once
 
 #include <cstddef>
@@ -16,10 +16,14 @@ struct Reach {
   std::span<std::byte> stacks;
   std::span<std::byte> shared;
   std::vector<std::span<std::byte>> buffers;
+  /// If set, a thread may touch nothing that recent kernels touch until it has awaited them.
+  bool overlaps;
 };
 
 /// `reach` must last as long as the launch.
 void begin_launch(const Reach& reach);
+/// No later kernel can overlap those that have run.
+void forget_writes();
 void begin_block();
 /// A phase lasts from one barrier to the next.
 void begin_phase();

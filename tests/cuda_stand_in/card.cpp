@@ -9,7 +9,6 @@
 namespace stand_in {
 namespace {
 
-constexpr std::size_t memory_bytes = std::size_t{4} << 30;
 constexpr std::align_val_t alignment{allocation_alignment};
 
 /// Past every address that a process can map. No address is used twice, even on another card.

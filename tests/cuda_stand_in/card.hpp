@@ -1,4 +1,4 @@
-// One pretended GPU: its memory, and the work that waits on its default stream.
+// One pretended GPU: its memory, and the work that waits on it.
 #pragma once
 
 #include <cuda.h>
@@ -12,6 +12,8 @@
 #include <string>
 
 namespace stand_in {
+
+constexpr std::size_t memory_bytes = std::size_t{4} << 30;
 
 /// Every allocation has this alignment, and no more.
 constexpr std::size_t allocation_alignment = 256;
@@ -38,6 +40,12 @@ class Card {
   /// Where these bytes really lie. Null unless they are within one allocation.
   std::byte* find(CUdeviceptr address, std::size_t bytes) const;
 
+  /// Streams would run side by side, so only the first that is used may have work.
+  bool works_on(CUstream stream) {
+    if (stream_ == nullptr) stream_ = stream;
+    return stream != nullptr && stream == stream_;
+  }
+
   /// Nothing runs before `wait`.
   void enqueue(std::function<CUresult()> work) { queue_.push_back(std::move(work)); }
   bool is_idle() const { return queue_.empty(); }
@@ -50,6 +58,7 @@ class Card {
   std::map<CUdeviceptr, std::span<std::byte>> allocations_;
   std::size_t used_ = 0;
   std::deque<std::function<CUresult()>> queue_;
+  CUstream stream_ = nullptr;
   CUresult error_ = CUDA_SUCCESS;
 };
 

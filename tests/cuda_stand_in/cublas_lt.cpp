@@ -1,5 +1,5 @@
-// cuBLASLt's product of column-major bf16 matrices into f32. Like the real one, it adds in an order
-// of its own.
+// cuBLASLt's product of column-major bf16 or f16 matrices, with sums in f32. Like the real one, it
+// adds in an order of its own.
 #include <cublasLt.h>
 #include <fmt/format.h>
 
@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "card.hpp"
+#include "kernel.hpp"
 #include "release.hpp"
 #include "settings.hpp"
 
@@ -31,6 +32,11 @@ struct Layout {
   std::int64_t position(std::int64_t matrix, std::int64_t row, std::int64_t column) const {
     return matrix * batch_stride + column * column_stride + row;
   }
+};
+
+struct Preference {
+  std::uint64_t workspace_bytes = 0;
+  std::uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
 struct Description {
@@ -74,10 +80,15 @@ struct Product {
   CUresult run(const Card& card) const {
     const auto* x = elements<std::uint16_t>(card, a, left);
     const auto* y = elements<std::uint16_t>(card, b, right);
-    auto* sums = elements<float>(card, out, result);
-    if (x == nullptr || y == nullptr || sums == nullptr)
+    const bool rounds = result.type != CUDA_R_32F;
+    auto* sums = rounds ? nullptr : elements<float>(card, out, result);
+    auto* rounded = rounds ? elements<std::uint16_t>(card, out, result) : nullptr;
+    if (x == nullptr || y == nullptr || (sums == nullptr && rounded == nullptr))
       return explain(CUDA_ERROR_ILLEGAL_ADDRESS, "cuBLASLt was given a matrix out of bounds");
-    const auto widen = [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); };
+    const auto widen = [&](std::uint16_t bits) {
+      return left.type == CUDA_R_16F ? static_cast<float>(std::bit_cast<_Float16>(bits))
+                                     : std::bit_cast<float>(std::uint32_t{bits} << 16);
+    };
     for (int matrix = 0; matrix < result.batch; ++matrix) {
       for (std::int64_t column = 0; column < result.columns; ++column) {
         for (std::int64_t row = 0; row < result.rows; ++row) {
@@ -87,7 +98,9 @@ struct Product {
                 transposes_a ? left.position(matrix, i, row) : left.position(matrix, row, i);
             sum += widen(x[at]) * widen(y[right.position(matrix, i, column)]);
           }
-          sums[result.position(matrix, row, column)] = sum;
+          const auto at = result.position(matrix, row, column);
+          if (rounded != nullptr) cvt_rn_bf16_f32(rounded[at], sum);
+          if (sums != nullptr) sums[at] = sum;
         }
       }
     }
@@ -154,6 +167,35 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t handle,
   return set(reinterpret_cast<Description*>(handle)->on_a, value, bytes);
 }
 
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* handle) {
+  *handle = reinterpret_cast<cublasLtMatmulPreference_t>(new Preference);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t handle,
+                                                    cublasLtMatmulPreferenceAttributes_t attribute,
+                                                    const void* value, size_t bytes) {
+  auto& preference = *reinterpret_cast<Preference*>(handle);
+  if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
+    return set(preference.workspace_bytes, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
+    return set(preference.reductions, value, bytes);
+  return CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+// There is one algorithm. It is withheld from a caller who would let partial sums be rounded.
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t, cublasLtMatmulDesc_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatrixLayout_t, cublasLtMatrixLayout_t,
+                                              cublasLtMatmulPreference_t preference, int /*wanted*/,
+                                              cublasLtMatmulHeuristicResult_t* results,
+                                              int* found) {
+  *results = {};
+  *found = reinterpret_cast<Preference*>(preference)->reductions ==
+           CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
@@ -176,13 +218,16 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
       card.find(address_of(workspace), workspace_bytes) == nullptr) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  // Without an algorithm it takes the default preferences, which assume 256-byte alignment.
+  // The default preferences assume 256-byte alignment.
   const bool is_aligned = (address_of(a) | address_of(b) | address_of(d)) % 256 == 0;
   const bool is_plain = *static_cast<const float*>(alpha) == 1 &&
                         *static_cast<const float*>(beta) == 0 && c == d && c_layout == d_layout &&
-                        algorithm == nullptr && stream == nullptr;
-  const bool has_types = card.sm >= 80 && product.left.type == CUDA_R_16BF &&
-                         product.right.type == CUDA_R_16BF && product.result.type == CUDA_R_32F;
+                        algorithm != nullptr && card.works_on(stream);
+  const cudaDataType type = product.left.type;
+  const bool has_types =
+      product.right.type == type && (type == CUDA_R_16F ? product.result.type == CUDA_R_32F
+                                                        : type == CUDA_R_16BF && card.sm >= 80 &&
+                                                              product.result.type != CUDA_R_16F);
   const auto limit = planted("products");
   if (!is_aligned || !is_plain || !has_types || (limit && handle->products >= std::stoi(*limit)))
     return CUBLAS_STATUS_NOT_SUPPORTED;

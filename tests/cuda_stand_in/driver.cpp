@@ -1,4 +1,4 @@
-// CUDA's driver API, as far as anybf16 uses it. There is one stream, the default.
+// CUDA's driver API, as far as anybf16 uses it, but for the launches.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -7,8 +7,7 @@
 #include <map>
 
 #include "accesses.hpp"
-#include "card.hpp"
-#include "grid.hpp"
+#include "driver.hpp"
 #include "image.hpp"
 #include "settings.hpp"
 
@@ -18,11 +17,6 @@ struct CUmod_st {
   void* library;
 };
 
-struct CUfunc_st {
-  const stand_in::Card* card;
-  std::string name;
-  const stand_in::Kernel* kernel;
-};
 // NOLINTEND(readability-identifier-naming)
 
 namespace stand_in {
@@ -47,15 +41,6 @@ CUresult on_card(CUdevice number, const Call& call) {
   if (cards == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
   if (number < 0 || number >= std::ssize(*cards)) return CUDA_ERROR_INVALID_DEVICE;
   return call((*cards)[number]);
-}
-
-template <class Call>
-CUresult in_context(const Call& call) {
-  const std::lock_guard lock(driver_mutex());
-  if (cards == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
-  Card* card = current_card();
-  if (card == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  return card->error() != CUDA_SUCCESS ? card->error() : call(*card);
 }
 
 /// A run path outranks LD_LIBRARY_PATH, and may lead to the real NVRTC. But a library that is
@@ -87,6 +72,8 @@ CUresult can_load(const Target& target, const Card& card) {
 CUresult wait_for(Card& card) { return planted("no_wait") ? CUDA_SUCCESS : card.wait(); }
 
 }  // namespace
+
+bool is_started() { return cards != nullptr; }
 
 Card* current_card() { return depth > 0 ? contexts[depth - 1] : nullptr; }
 
@@ -149,6 +136,10 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   });
 }
 
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice device) {
+  return on_card(device, [&](Card&) { return give(bytes, memory_bytes); });
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return on_card(device, [&](Card& card) {
     if (card.is_taken) return CUDA_ERROR_DEVICE_UNAVAILABLE;
@@ -184,19 +175,27 @@ CUresult cuMemFree(CUdeviceptr address) {
   });
 }
 
-CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t bytes) {
-  return in_context([&](Card& card) {
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  return in_context([&](Card& card) { return give(stream, new CUstream_st{&card}); });
+}
+
+// All memory counts as pageable. The driver takes that at once for an upload, and waits for a
+// download.
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, std::size_t bytes, CUstream stream) {
+  return on_stream(stream, [&](Card& card) {
     log(fmt::format("upload {}", bytes));
     std::byte* target = card.find(to, bytes);
     if (target == nullptr) return explain(CUDA_ERROR_INVALID_VALUE, "a copy to outside a buffer");
-    const CUresult status = card.wait();
-    std::memcpy(target, from, bytes);
-    return status;
+    card.enqueue([target, staged = std::string(static_cast<const char*>(from), bytes)] {
+      std::memcpy(target, staged.data(), staged.size());
+      return CUDA_SUCCESS;
+    });
+    return CUDA_SUCCESS;
   });
 }
 
-CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t bytes) {
-  return in_context([&](Card& card) {
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return on_stream(stream, [&](Card& card) {
     log(fmt::format("download {}", bytes));
     const std::byte* source = card.find(from, bytes);
     if (source == nullptr) return explain(CUDA_ERROR_INVALID_VALUE, "a copy from outside a buffer");
@@ -207,16 +206,15 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t bytes) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  return in_context([&](Card& card) {
+  return on_stream(stream, [&](Card& card) {
     log("wait");
-    return stream == nullptr ? wait_for(card) : CUDA_ERROR_INVALID_HANDLE;
+    return wait_for(card);
   });
 }
 
 CUresult cuStreamQuery(CUstream stream) {
-  return in_context([&](Card& card) {
+  return on_stream(stream, [&](Card& card) {
     log("flush");
-    if (stream != nullptr) return CUDA_ERROR_INVALID_HANDLE;
     return card.is_idle() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   });
 }
@@ -244,26 +242,4 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void** arguments, void** extra) {
-  return in_context([&](Card& card) {
-    if (function->card != &card || stream != nullptr) return CUDA_ERROR_INVALID_HANDLE;
-    if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || shared_bytes != 0 ||
-        extra != nullptr) {
-      return explain(CUDA_ERROR_NOT_SUPPORTED, "only plain launches along one axis are known");
-    }
-    const Kernel& kernel = *function->kernel;
-    const unsigned max_threads = std::min(kernel.max_threads, max_block_threads);
-    if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > max_threads)
-      return CUDA_ERROR_INVALID_VALUE;
-    log(fmt::format("launch {} {} {}", function->name, grid_x, block_x));
-    if (planted("skip") == function->name) return CUDA_SUCCESS;
-    Grid grid{function->name, &kernel, grid_x, block_x, {}};
-    for (int i = 0; i < kernel.parameters; ++i)
-      grid.arguments.push_back(*static_cast<const Word*>(arguments[i]));
-    card.enqueue([grid, &card] { return run(grid, card); });
-    return CUDA_SUCCESS;
-  });
-}
 // NOLINTEND(readability-identifier-naming)

@@ -93,7 +93,8 @@ CUresult run(Grid grid, const Card& card) {
   const Kernel& kernel = *grid.kernel;
   Reach reach{.stacks = std::as_writable_bytes(std::span(stacks)),
               .shared = std::as_writable_bytes(std::span(kernel.shared, kernel.shared_end)),
-              .buffers = {}};
+              .buffers = {},
+              .overlaps = grid.overlaps};
   for (int i = 0; i < kernel.parameters; ++i) {
     if (!kernel.is_pointer[i]) continue;
     const auto [storage, offset] = card.allocation_at(grid.arguments[i]);

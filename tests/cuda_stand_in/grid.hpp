@@ -19,6 +19,7 @@ struct Grid {
   const Kernel* kernel;
   unsigned blocks;
   unsigned threads;
+  bool overlaps;  ///< Whether it may start before earlier kernels have ended.
   std::vector<Word> arguments;
 };
 

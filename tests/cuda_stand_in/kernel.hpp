@@ -25,6 +25,8 @@ struct Index {
 [[gnu::const]] Index thread_index();
 [[gnu::const]] Index block_index();
 void barrier();
+/// griddepcontrol.wait.
+void await_previous();
 
 // The instructions that inline PTX may use. Each is named after its opcode.
 void add_f16(unsigned short& result, unsigned short a, unsigned short b);

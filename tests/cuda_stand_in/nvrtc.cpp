@@ -51,6 +51,12 @@ void translate_ptx(std::string& code, int sm) {
       {"add.f16", 53}, {"cvt.rn.bf16.f32", 80}, {"fma.rn.bf16", 80}};
   static const std::regex statement(R"re(asm\("(\S+) ([^"]*);"([^;]*)\);)re");
   static const std::regex constraint(R"re("[=+]?[hrlfd]"\(([^()]*)\))re");
+  static const std::regex control(
+      R"re(asm volatile\("griddepcontrol\.(wait|launch_dependents);"[^)]*\))re");
+  rewrite(code, "asm volatile(", control, [&](const std::cmatch& match) {
+    if (sm < 90) throw std::runtime_error(fmt::format("sm_{} has no griddepcontrol", sm));
+    return match[1] == "wait" ? "stand_in::await_previous()" : "";
+  });
   rewrite(code, "asm(", statement, [&](const std::cmatch& match) {
     std::string opcode = match[1];
     const auto known = first_architecture.find(opcode);

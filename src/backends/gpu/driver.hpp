@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "anybf16/device.hpp"
 
@@ -19,6 +20,7 @@ using Handle = void*;
 struct Limits {
   int group_size = 1024;
   std::size_t buffer_bytes = SIZE_MAX;
+  std::size_t memory_bytes = 0;  ///< Zero if it is not known.
   int compute_units = 1;
   /// Whether the system may reset the device if a launch takes more than a second or two.
   bool has_watchdog = true;
@@ -41,7 +43,8 @@ struct DriverInfo {
   Limits limits = {};
 };
 
-/// Row-major f32 `out` = `a` @ `b`, on bf16. Strides count elements, and one of those of `b` is 1.
+/// Row-major `out` = `a` @ `b`, with sums in f32. Strides count elements, and one of those of `b`
+/// is 1.
 struct MatrixProduct {
   struct Operand {
     Handle buffer;
@@ -51,6 +54,17 @@ struct MatrixProduct {
   Operand a, b, out;
   std::int64_t batch, m, n, k;
   std::int64_t a_stride, k_stride, n_stride;
+  DType operand_type;  ///< bf16 or f16.
+  DType out_type;      ///< f32, or that of the operands.
+};
+
+/// One launch, as Driver::launch takes it.
+struct KernelCall {
+  Handle kernel;
+  std::int64_t groups;
+  int group_size;
+  std::vector<std::uint64_t> arguments;
+  bool overlaps;  ///< Whether it may start before the call before it has ended.
 };
 
 class Driver {
@@ -63,8 +77,10 @@ class Driver {
   virtual Handle allocate(std::size_t bytes) = 0;
   virtual void release(Handle buffer) noexcept = 0;
 
-  // These three wait for all earlier work.
+  /// Comes after all earlier work. `from` is not needed once it returns.
   virtual void write(Handle buffer, std::span<const std::byte> from) = 0;
+
+  // These two wait for all earlier work.
   virtual void read(Handle buffer, std::size_t offset, std::span<std::byte> to) = 0;
   virtual void wait() = 0;
 
@@ -84,7 +100,13 @@ class Driver {
   virtual void launch(Handle kernel, std::int64_t groups, int group_size,
                       std::span<std::uint64_t> arguments) = 0;
 
-  /// Only for a device that offers native_bf16_matrix. If it throws, nothing was queued.
+  /// Something that `launch_graph` starts as a whole, or null if the driver has no such thing.
+  virtual Handle make_graph(std::span<KernelCall> /*calls*/) { return nullptr; }
+  virtual void launch_graph(Handle /*graph*/) {}
+  virtual void release_graph(Handle /*graph*/) noexcept {}
+
+  /// Only for a device that offers matrix units for the operands' type. If it throws, nothing was
+  /// queued.
   virtual void multiply(const MatrixProduct& /*product*/) {}
 };
 

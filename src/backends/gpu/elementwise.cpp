@@ -43,6 +43,14 @@ Tensor table_of(Op op) {
   });
 }
 
+void add_extras(Launch& launch, const Program& program, const ProgramSource& source) {
+  for (const auto [slot, is_table] : source.extras) {
+    const Instruction& step = program.code()[slot];
+    is_table ? launch.buffer(table_of(step.op))
+             : launch.numbers({static_cast<std::int64_t>(step.immediate)});
+  }
+}
+
 void run_program(const primitive::Elementwise& work, bool with_tables) {
   const Gpu& gpu = Gpu::current();
   std::vector<Tensor> operands{work.out};
@@ -54,7 +62,7 @@ void run_program(const primitive::Elementwise& work, bool with_tables) {
     input_types.push_back(input->dtype());
   }
   const Layout layout(pointers, MergedAxes::Order::memory);
-  const ProgramSource source(work.program, input_types, with_tables);
+  const ProgramSource& source = ProgramSource::of(work.program, input_types, with_tables);
 
   const int run = gpu.is_cpu() ? 2048 : 8;
   const bool in_runs = is_in_runs(layout, operands, run);
@@ -63,10 +71,8 @@ void run_program(const primitive::Elementwise& work, bool with_tables) {
   launch.define("OUT", work.out.dtype()).define("OPERANDS", operands.size()).define("RUN", run);
   launch.define("ONLY_LOOKS_UP", source.only_looks_up).prepend(source.code);
   for (const Tensor& operand : operands) launch.tensor(operand);
-  for (const auto& extra : source.extras) {
-    const Op* op = std::get_if<Op>(&extra);
-    op != nullptr ? launch.buffer(table_of(*op)) : launch.numbers({std::get<std::int64_t>(extra)});
-  }
+  add_extras(launch, work.program, source);
+  if (!gpu.is_cpu()) launch.overlap();
 
   const std::int64_t columns = layout.extent(0);
   const std::int64_t rows = work.out.size() / columns;
@@ -79,6 +85,26 @@ void run_program(const primitive::Elementwise& work, bool with_tables) {
 void elementwise(const primitive::Elementwise& work) { run_program(work, true); }
 
 }  // namespace
+
+bool can_run(const primitive::Epilogue& epilogue) {
+  return Gpu::current().device().aspects.f64 || !epilogue.program.computes_in_f64();
+}
+
+void add_epilogue(Launch& launch, const primitive::Epilogue* epilogue, DType out_type) {
+  if (epilogue == nullptr) {
+    const Program unchanged = make_program([](Expr x) { return x; }, out_type);
+    const primitive::Epilogue none{unchanged, {}};
+    return add_epilogue(launch, &none, out_type);
+  }
+  const Program& program = epilogue->program;
+  std::vector input_types{program.code()[program.input_slot(0)].dtype};
+  for (const Tensor& operand : epilogue->operands) input_types.push_back(operand.dtype());
+  const ProgramSource& source = ProgramSource::of(program, input_types, true);
+  launch.define("ROUNDED", input_types[0]).prepend(source.code).fault(source.may_fault);
+  for (const Tensor& operand : epilogue->operands)
+    launch.tensor(operand).numbers({operand.stride(0), operand.stride(1)});
+  add_extras(launch, program, source);
+}
 
 DType bits_type(DType dtype) {
   constexpr std::array by_size = {DType::u8, DType::u16, DType::u32, DType::u64};

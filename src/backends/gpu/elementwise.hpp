@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "backends/gpu/gpu.hpp"
+#include "backends/gpu/launch.hpp"
 
 namespace anybf16::gpu {
 
@@ -15,6 +15,13 @@ void map_into(const Tensor& out, const Formula& formula, const Tensors&... input
   Gpu::current().launch(primitive::Elementwise{make_program(formula, inputs.dtype()...),
                                                std::array{&inputs...}, out});
 }
+
+/// Whether the current device has the arithmetic for it.
+bool can_run(const primitive::Epilogue& epilogue);
+
+/// Gives a kernel the macros and the arguments of kernels/epilogue.cl. With no `epilogue`, the
+/// kernel's result is only rounded to `out_type`.
+void add_epilogue(Launch& launch, const primitive::Epilogue* epilogue, DType out_type);
 
 /// One number in main memory.
 Tensor scalar(double value, DType dtype);

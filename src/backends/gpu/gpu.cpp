@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/gpu/launch.hpp"
+#include "backends/gpu/recording.hpp"
 #include "base/os/settings.hpp"
 
 namespace anybf16::gpu {
@@ -16,37 +17,40 @@ Gpu::Gpu(std::unique_ptr<Driver> driver)
       memory_(*driver_, *this),
       kernels_(*driver_) {
   choose_native_instructions();
-  for (const auto add :
-       {add_elementwise_kernels, add_indexing_kernels, add_language_model_kernels,
-        add_long_row_kernels, add_product_kernels, add_reduce_kernels, add_window_kernels}) {
+  for (const auto add : {add_attention_kernels, add_elementwise_kernels, add_indexing_kernels,
+                         add_language_model_kernels, add_long_row_kernels, add_matrix_unit_kernels,
+                         add_product_kernels, add_reduce_kernels, add_window_kernels}) {
     add(*this);
   }
 }
 
 void Gpu::choose_native_instructions() {
-  struct Candidate {
-    bool Aspects::* aspect;
-    std::string_view name;
-    bool offered = false;
-  };
+  const Aspects offered = device_.aspects;
   Aspects& aspects = device_.aspects;
-  Candidate candidates[] = {{&Aspects::native_bf16_conversion, "conversion"},
-                            {&Aspects::native_bf16_arithmetic, "fma"},
-                            {&Aspects::native_bf16_matrix, "matrix product"}};
-  for (Candidate& c : candidates) c.offered = std::exchange(aspects.*c.aspect, false);
-  for (const Candidate& c : candidates) {
-    if (!c.offered || os::emulation_forced()) continue;
-    aspects.*c.aspect = true;
+  aspects.native_bf16_conversion = aspects.native_bf16_arithmetic = false;
+  aspects.native_bf16_matrix = aspects.f16_matrix = false;
+  const auto use_if = [&](bool Aspects::* aspect, std::string_view name, const auto& works) {
+    if (!(offered.*aspect)) return;
+    aspects.*aspect = true;
     write_definitions();
     try {
-      const bool is_matrix = c.aspect == &Aspects::native_bf16_matrix;
-      require(is_matrix ? matrix_units_work(*this) : instructions_are_exact(),
-              "it gave wrong results");
+      require(works(), "it gave wrong results");
     } catch (const Error& error) {
-      aspects.*c.aspect = false;
+      aspects.*aspect = false;
       device_.notes.push_back(
-          fmt::format("the native bf16 {} failed its self-test: {}", c.name, error.what()));
+          fmt::format("the native {} failed its self-test: {}", name, error.what()));
     }
+  };
+  const auto is_exact = [&] { return instructions_are_exact(); };
+  if (!os::emulation_forced()) {
+    use_if(&Aspects::native_bf16_conversion, "bf16 conversion", is_exact);
+    use_if(&Aspects::native_bf16_arithmetic, "bf16 fma", is_exact);
+    use_if(&Aspects::native_bf16_matrix, "bf16 matrix product",
+           [&] { return matrix_units_work(*this, DType::bf16); });
+  }
+  if (os::emulation_forced() || !offered.native_bf16_matrix) {
+    use_if(&Aspects::f16_matrix, "f16 matrix product",
+           [&] { return matrix_units_work(*this, DType::f16); });
   }
   write_definitions();
 }
@@ -66,9 +70,10 @@ void Gpu::write_definitions() {
       {"FAULT_BAD_INDEX", bad_index},
       {"FAULT_DIVISION_BY_ZERO", division_by_zero},
       {"ABSENT", absent_tensor}};
-  definitions_ = aspects.f64 ? "" : "#define ANYBF16_NO_F64 1\n";
+  std::string definitions = aspects.f64 ? "" : "#define ANYBF16_NO_F64 1\n";
   for (const auto& [macro, value] : macros)
-    definitions_ += fmt::format("#define {} {}\n", macro, value);
+    definitions += fmt::format("#define {} {}\n", macro, value);
+  kernels_.define(std::move(definitions));
 }
 
 bool Gpu::instructions_are_exact() const {
@@ -86,7 +91,9 @@ Tensor Gpu::table(Op op, const std::function<Tensor()>& make) const {
   require_no_fork();
   const std::lock_guard lock(tables_mutex_);
   Tensor& table = tables_[op];
-  if (!table) table = make();
+  if (table) return table;
+  Recording::abandon();  // The table must not lie in a buffer that a replay writes.
+  table = make();
   return table;
 }
 

@@ -12,14 +12,20 @@ const std::map<std::string_view, std::string_view>& kernel_files() {
   return files;
 }
 
-Handle KernelCache::find(const std::string& definitions, const std::string& code,
+void KernelCache::define(std::string definitions) {
+  definitions_ = std::move(definitions);
+  modules_.clear();
+}
+
+Handle KernelCache::find(const std::string& definitions, std::string_view code,
                          std::string_view file, const std::string& name, int group_size) {
   const std::lock_guard lock(mutex_);
   const std::string macros = fmt::format("{}#define GROUP {}\n", definitions, group_size);
-  Module& module = modules_[macros + code + std::string(file)];
+  Module& module = modules_[fmt::format("{}{}{}", macros, code, file)];
   if (module.handle == nullptr) {
-    module.handle = load_or_compile(fmt::format("{}{}{}{}{}", macros, kernel_file(info_.dialect),
-                                                kernel_file("common"), code, kernel_file(file)));
+    module.handle = load_or_compile(fmt::format("{}{}{}{}{}{}", definitions_, macros,
+                                                kernel_file(info_.dialect), kernel_file("common"),
+                                                code, kernel_file(file)));
   }
   if (const auto known = module.kernels.find(name); known != module.kernels.end())
     return known->second;

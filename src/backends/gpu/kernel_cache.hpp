@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 
 #include "backends/gpu/driver.hpp"
 
@@ -19,9 +20,13 @@ class KernelCache {
  public:
   explicit KernelCache(Driver& driver) : driver_(driver), info_(driver.info()) {}
 
+  /// Sets the macros that tell all kernels about the device.
+  void define(std::string definitions);
+  const std::string& definitions() const { return definitions_; }
+
   /// The kernel `name` in the kernel file `file`. `definitions` go in front of the lane code, and
   /// `code` between that and the file. Null if the device cannot run it in groups of this size.
-  Handle find(const std::string& definitions, const std::string& code, std::string_view file,
+  Handle find(const std::string& definitions, std::string_view code, std::string_view file,
               const std::string& name, int group_size);
 
  private:
@@ -35,7 +40,8 @@ class KernelCache {
   Driver& driver_;
   DriverInfo info_;
   std::mutex mutex_;
-  std::map<std::string, Module> modules_;
+  std::string definitions_;
+  std::unordered_map<std::string, Module> modules_;
 };
 
 }  // namespace anybf16::gpu

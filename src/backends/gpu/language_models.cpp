@@ -1,17 +1,36 @@
 // The primitives that only language models need: quantised products and linear attention.
+#include <numeric>
+
+#include "backends/gpu/elementwise.hpp"
 #include "backends/gpu/launch.hpp"
 #include "core/shapes.hpp"
 
 namespace anybf16::gpu {
 namespace {
 
+/// The contiguous `x` on the device, where loads of 128 bits can read it.
+Tensor in_aligned_runs(const Tensor& x) {
+  const Memory& memory = Gpu::current().buffers();
+  Tensor there = memory.resident(x);
+  if (there.offset() % widest_load == 0) return there;
+  Tensor aligned = memory.empty(x.dtype(), x.shape());
+  copy(there, aligned);
+  return aligned;
+}
+
 void quantized_matmul(const primitive::QuantizedMatmul& work) {
-  const Gpu& gpu = Gpu::current();
-  const int rows = work.out.shape(0) == 1 ? 1 : 4;
-  const int vectors = !gpu.is_cpu() ? 1 : rows == 1 || gpu.lanes() == 16 ? 4 : 2;
   constexpr auto strip = primitive::Quantization::strip_columns;
+  // As in the kernel.
+  constexpr std::int64_t group_columns = 16;
+  constexpr std::int64_t item_columns = 4;
+  const std::int64_t m = work.out.shape(0);
+  const int rows = m == 1 ? 1 : m <= 4 ? 4 : 8;
+  const std::int64_t block_words = work.how.block * work.how.bits / 32;
   const DType zero_type = work.zeros ? work.zeros.dtype() : DType::u8;
-  Launch launch("quantized", "quantized", strip / (vectors * gpu.lanes()));
+  const Tensor a = in_aligned_runs(work.a);
+  const Tensor weights = in_aligned_runs(work.weights);
+  Launch launch("quantized", "quantized", rows == 1 ? 256 : 128);
+  launch.define("AHEAD", std::gcd(block_words, rows == 1 ? 8 : 2));
   launch.define("STRIP", strip)
       .define("ROWS", rows)
       .define("BITS", work.how.bits)
@@ -20,12 +39,12 @@ void quantized_matmul(const primitive::QuantizedMatmul& work) {
   launch.define("SCALE", work.scales.dtype())
       .define("ZERO", zero_type)
       .define("PACKED_ZEROS", int{zero_type == DType::u8});
-  for (const Tensor* x : {&work.out, &work.a, &work.weights, &work.scales, &work.zeros, &work.bias})
+  for (const Tensor* x : {&work.out, &a, &weights, &work.scales, &work.zeros, &work.bias})
     launch.tensor(*x);
-  launch.numbers({work.out.shape(0), work.how.n, work.scales.shape(1), work.how.block});
-  // All items of a group read the same element of `a`, which costs far less than one each.
-  launch.run_groups(work.weights.shape(0) * ceil_div(work.out.shape(0), rows),
-                    work.how.k * rows / 8);
+  launch.numbers({m, work.how.n, work.scales.shape(1), work.how.block}).overlap();
+  const std::int64_t blocks = launch.group_size() / (group_columns / item_columns);
+  launch.run_groups(ceil_div(work.how.n, group_columns) * ceil_div(m, rows),
+                    ceil_div(work.how.k, blocks) * rows);
 }
 
 void delta_rule(const primitive::DeltaRule& work) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/gpu/program_source.hpp"
+#include "backends/gpu/recording.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 
@@ -22,11 +23,7 @@ constexpr std::int64_t max_unit_cost = 1 << 24;
 }  // namespace
 
 Launch::Launch(std::string_view file, std::string name, int group_size, const Gpu& gpu)
-    : gpu_(gpu),
-      file_(file),
-      name_(std::move(name)),
-      group_size_(group_size),
-      definitions_(gpu.definitions()) {}
+    : gpu_(gpu), file_(file), name_(std::move(name)), group_size_(group_size) {}
 
 Launch& Launch::accumulate(DType dtype) {
   const DType wide = accumulator_type(dtype);
@@ -35,15 +32,15 @@ Launch& Launch::accumulate(DType dtype) {
   return define("WIDE", wide).define("ACC", function_suffix(wide));
 }
 
-Launch& Launch::prepend(std::string code) {
-  code_ = std::move(code);
+Launch& Launch::prepend(std::string_view code) {
+  code_ = code;
   return *this;
 }
 
 int Launch::group_size() {
   if (kernel_ != nullptr) return group_size_;
-  // A GPU's group holds at least one team of a reduction, and a CPU's one row of a product's tile.
-  const int least = std::min<int>(group_size_, gpu_.is_cpu() ? 8 : reduction_partials);
+  // A group holds at least one team of a reduction.
+  const int least = std::min<int>(group_size_, reduction_partials);
   const int allowed = std::bit_floor<unsigned>(gpu_.info().limits.group_size);
   return on_device(gpu_, [&] {
     for (group_size_ = std::min(group_size_, allowed); group_size_ >= least; group_size_ /= 2) {
@@ -77,6 +74,12 @@ Launch& Launch::numbers(std::initializer_list<std::int64_t> values) {
   return *this;
 }
 
+Launch& Launch::overlap(const Tensor& read_early) {
+  const Recording* recording = Recording::current();
+  overlaps_ = recording != nullptr && !(read_early && recording->has_allocated(read_early));
+  return *this;
+}
+
 void Launch::run_groups(std::int64_t groups, std::int64_t cost) {
   const Limits& limits = gpu_.info().limits;
   const std::int64_t group_cost = std::max<std::int64_t>(cost, 1) * group_size();
@@ -91,6 +94,8 @@ void Launch::run_groups(std::int64_t groups, std::int64_t cost) {
       const std::int64_t count = std::min(step, groups - first);
       arguments_[0] = first;
       gpu_.driver_->launch(kernel_, count, group_size_, arguments_);
+      if (Recording* recording = Recording::current())
+        recording->add({kernel_, count, group_size_, arguments_, overlaps_}, tensors_);
       // A driver may hand over many launches as one job, and the watchdog times the job. A launch
       // with few groups lasts as long as one with a group for every unit.
       if (limits.has_watchdog) gpu_.unflushed_cost_ += ceil_div(count, units) * group_cost;

@@ -35,8 +35,8 @@ class Launch {
   /// Defines COMBINE, the function `op` of two ACC.
   Launch& combine_by(Op op) { return define("COMBINE", fmt::format("ON_ACC({})", name_of(op))); }
 
-  /// Source that goes in front of the file.
-  Launch& prepend(std::string code);
+  /// Source that goes in front of the file. It must outlive the launch.
+  Launch& prepend(std::string_view code);
 
   /// The size that fits, which is the macro GROUP. This compiles the kernel, so all macros must be
   /// defined by now.
@@ -52,6 +52,11 @@ class Launch {
   Launch& words(std::span<const std::int64_t> values);
   Launch& fault(bool may_fault);
   Launch& numbers(std::initializer_list<std::int64_t> values);
+
+  /// In a replay, lets the kernel start while earlier ones still run, which hides the time that it
+  /// takes to start and to fetch its first weights. It must call await_previous_kernel(). Before
+  /// that it may write nothing, and read only what the host has written, and `read_early`.
+  Launch& overlap(const Tensor& read_early = {});
 
   // `cost` is that of one item.
 
@@ -72,7 +77,8 @@ class Launch {
   int group_size_;
   Handle kernel_ = nullptr;
   std::string definitions_;
-  std::string code_;
+  std::string_view code_;
+  bool overlaps_ = false;
   std::vector<Tensor> tensors_;
   std::vector<std::uint64_t> arguments_{0};
 };

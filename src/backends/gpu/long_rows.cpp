@@ -1,5 +1,5 @@
 // Softmax and the norms of rows that would keep one team busy for too long. These take the steps of
-// kernels/normalize.cl, with the same bits, as reductions and elementwise programs.
+// kernels/softmax.cl and norm.cl, with the same bits, as reductions and elementwise programs.
 #include <limits>
 
 #include "backends/gpu/elementwise.hpp"
@@ -10,7 +10,7 @@ namespace {
 
 template <class Work>
 bool has_long_rows(const Work& work) {
-  return work.in.shape(-1) > 1 << 20;
+  return work.in.shape(-1) > longest_team_row;
 }
 
 Tensor as_rows(const Tensor& x) { return *x.try_reshape({x.size() / x.shape(-1), x.shape(-1)}); }

@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "backends/gpu/recording.hpp"
 #include "base/os/threads.hpp"
 #include "core/host_memory.hpp"
 
@@ -12,6 +13,9 @@ namespace anybf16::gpu {
 namespace {
 
 bool forked = false;
+
+/// Idle buffers may take the memory over this. Freeing one waits for the device.
+constexpr std::size_t idle_share = 16;
 
 class DeviceBuffer final : public Buffer {
  public:
@@ -70,10 +74,14 @@ Memory::Memory(Driver& driver, const Backend& owner)
     : driver_(driver),
       owner_(owner),
       max_bytes_(driver.info().limits.buffer_bytes),
-      blocks_([&driver](std::size_t bytes) { return driver.allocate(bytes); },
-              [&driver](void* buffer, std::size_t) { driver.release(buffer); }) {
+      blocks_(
+          [&driver](std::size_t bytes) { return driver.allocate(bytes); },
+          [&driver](void* buffer, std::size_t) { driver.release(buffer); },
+          std::max(FreeList::usual_idle_bytes, driver.info().limits.memory_bytes / idle_share)) {
   os::on_fork({.in_child = [] { forked = true; }});
 }
+
+bool has_forked() { return forked; }
 
 void require_no_fork() {
   require(!forked,
@@ -82,6 +90,11 @@ void require_no_fork() {
 }
 
 std::shared_ptr<Buffer> Memory::allocate(std::int64_t bytes) const {
+  Recording* recording = Recording::current();
+  return recording != nullptr ? recording->allocate(bytes) : new_buffer(bytes);
+}
+
+std::shared_ptr<Buffer> Memory::new_buffer(std::int64_t bytes) const {
   return on_device(owner_, [&] {
     require(std::cmp_less_equal(bytes, max_bytes_),
             "out of memory: a tensor of {} bytes is more than the driver's largest buffer, of {}",
@@ -96,7 +109,7 @@ Tensor Memory::empty(DType dtype, const Dims& shape) const {
 }
 
 std::shared_ptr<Buffer> Memory::copy_of(std::string_view bytes) const {
-  auto buffer = allocate(std::ssize(bytes));
+  auto buffer = new_buffer(std::ssize(bytes));
   const Handle handle = static_cast<DeviceBuffer&>(*buffer).handle();
   if (!bytes.empty())
     on_device(owner_, [&] { driver_.write(handle, std::as_bytes(std::span(bytes))); });
@@ -105,6 +118,11 @@ std::shared_ptr<Buffer> Memory::copy_of(std::string_view bytes) const {
 
 Tensor Memory::upload(const Tensor& x) const {
   return x.rebased(copy_of(bytes_of(x)), x.span_in_buffer().first);
+}
+
+void Memory::overwrite(const Tensor& x, const Tensor& to) const {
+  Recording::abandon();
+  on_device(owner_, [&] { driver_.write(handle_of(to), std::as_bytes(std::span(bytes_of(x)))); });
 }
 
 Tensor Memory::resident(const Tensor& x) const {
@@ -130,6 +148,7 @@ void Memory::read(const Tensor& x, std::int64_t offset, const Tensor& to) const 
 }
 
 Tensor Memory::download(const Tensor& x) const {
+  Recording::abandon();
   finish();
   const auto [first, end] = x.span_in_buffer();
   const auto buffer = std::make_shared<HostBuffer>(end - first);
@@ -147,16 +166,30 @@ Tensor Memory::fault_record(bool may_fault) const {
 
 void Memory::note_launch() const { outstanding_on(*this).running_on = &driver_; }
 
+Tensor Memory::take_fault_record() const { return std::exchange(outstanding_on(*this).fault, {}); }
+
+void Memory::wait_for(const Tensor& record) const {
+  if (!record) return on_device(owner_, [&] { driver_.wait(); });
+  std::array<std::int64_t, 3> words{};
+  read(record, 0, Tensor::borrow(words.data(), DType::i64, {3}));
+  if (words[0] == bad_index) throw_bad_index(words[1], words[2]);
+  if (words[0] == division_by_zero) throw_division_by_zero();
+}
+
 void Memory::finish() const {
   Outstanding& work = outstanding_on(*this);
-  if (std::exchange(work.running_on, nullptr) != nullptr)
-    on_device(owner_, [&] { driver_.wait(); });
-  if (!std::exchange(work.may_have_faulted, false)) return;
-  std::array<std::int64_t, 3> words{};
-  read(work.fault, 0, Tensor::borrow(words.data(), DType::i64, {3}));
-  if (words[0] == no_fault) return;
-  work.fault.reset();
-  words[0] == bad_index ? throw_bad_index(words[1], words[2]) : throw_division_by_zero();
+  const bool is_running = std::exchange(work.running_on, nullptr) != nullptr;
+  if (std::exchange(work.may_have_faulted, false)) {
+    Tensor record = take_fault_record();  // It comes back only if it is clean.
+    wait_for(record);
+    work.fault = std::move(record);
+  } else if (is_running) {
+    wait_for({});
+  }
+}
+
+std::unique_ptr<Replay> Memory::record(const std::function<void()>& work) const {
+  return Recording::of(*this, work);
 }
 
 Handle Memory::handle_of(const Tensor& x) {

@@ -21,18 +21,32 @@ class Memory final : public DeviceMemory {
 
   std::shared_ptr<Buffer> allocate(std::int64_t bytes) const override;
   Tensor upload(const Tensor& x) const override;
+  void overwrite(const Tensor& x, const Tensor& to) const override;
   Tensor download(const Tensor& x) const override;
   void finish() const override;
+  std::unique_ptr<Replay> record(const std::function<void()>& work) const override;
+
+  Driver& driver() const { return driver_; }
+  const Backend& owner() const { return owner_; }
+
+  /// Like `allocate`, but never one of a recording's.
+  std::shared_ptr<Buffer> new_buffer(std::int64_t bytes) const;
 
   /// A new row-major tensor.
   Tensor empty(DType dtype, const Dims& shape) const;
 
   /// `x` on this device, for reading only. Small tensors, such as scalars and layouts, are
-  /// remembered, since every upload waits for the device.
+  /// remembered, since an upload takes longer than a launch.
   Tensor resident(const Tensor& x) const;
 
   /// This thread's `fault` argument. `finish` reads it only if a kernel `may_fault`.
   Tensor fault_record(bool may_fault) const;
+
+  /// Returns this thread's, if it has one, and leaves it none.
+  Tensor take_fault_record() const;
+
+  /// Waits for the device. Throws the fault in the optional `record`, if it has one.
+  void wait_for(const Tensor& record) const;
 
   /// Tells `finish` that this thread has work to wait for.
   void note_launch() const;
@@ -51,7 +65,11 @@ class Memory final : public DeviceMemory {
   mutable std::unordered_map<std::string, std::shared_ptr<Buffer>> small_constants_;
 };
 
-/// Throws in a child of the process that opened the devices, since it has none of their threads.
+/// Whether this is a child of the process that opened the devices, and so has none of their
+/// threads.
+bool has_forked();
+
+/// Throws if it is.
 void require_no_fork();
 
 /// Runs `work`, and names the device in any error.

@@ -2,8 +2,12 @@
 
 #include <cmath>
 #include <limits>
+#include <map>
+#include <mutex>
+#include <tuple>
 
 #include "backends/gpu/kernel_cache.hpp"
+#include "backends/gpu/memory.hpp"
 #include "base/check.hpp"
 #include "core/element.hpp"
 
@@ -131,9 +135,12 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
                              bool with_tables) {
   std::string parameters;
   std::string input_list;
+  std::string later_list;
   for (std::size_t i = 0; i < input_types.size(); ++i) {
     parameters += format(", STORED({}) in{}", input_types[i], i + 1);
-    input_list += format(" X({}, {})", i + 1, input_types[i]);
+    const std::string entry = format(" X({}, {})", i + 1, input_types[i]);
+    input_list += entry;
+    if (i > 0) later_list += entry;
   }
 
   std::string extra_list;
@@ -149,8 +156,7 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
       const std::string_view type = looked_up ? "GLOBAL const ushort*" : "long";
       parameters += format(", {} {}", type, extra);
       extra_list += format(" X({}, {})", type, extra);
-      looked_up ? extras.emplace_back(step.op)
-                : extras.emplace_back(static_cast<std::int64_t>(step.immediate));
+      extras.push_back({slot, looked_up});
     }
     if ((step.op == Op::divide || step.op == Op::fmod) && is_integer(step.dtype)) {
       body += format("  if (v{} == 0) report_fault(fault, FAULT_DIVISION_BY_ZERO, 0, 0);\n",
@@ -163,10 +169,27 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
   }
 
   code = format(
-      "{}#define INPUTS(X){}\n#define EXTRAS(X){}\n"
+      "{}#define INPUTS(X){}\n#define LATER_INPUTS(X){}\n#define EXTRAS(X){}\n"
       "ALWAYS_INLINE STORED(OUT) compute(GLOBAL long* fault, long index{}) {{\n{}  return "
       "v{};\n}}\n",
-      kernel_file("steps"), input_list, extra_list, parameters, body, steps.size() - 1);
+      kernel_file("steps"), input_list, later_list, extra_list, parameters, body, steps.size() - 1);
+}
+
+const ProgramSource& ProgramSource::of(const Program& program,
+                                       const std::vector<DType>& input_types, bool with_tables) {
+  using Key = std::tuple<std::vector<Instruction>, std::vector<DType>, bool>;
+  // Never destroyed, since other threads may launch while the process ends.
+  static auto& known = *new std::map<Key, ProgramSource>;
+  static std::mutex mutex;
+  std::vector steps(program.code().begin(), program.code().end());
+  for (Instruction& step : steps) {
+    if (step.op != Op::input) step.immediate = 0;
+  }
+  require_no_fork();
+  const std::lock_guard lock(mutex);
+  return known
+      .try_emplace({std::move(steps), input_types, with_tables}, program, input_types, with_tables)
+      .first->second;
 }
 
 }  // namespace anybf16::gpu

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <variant>
 #include <vector>
 
 #include "core/program.hpp"
@@ -19,9 +18,17 @@ struct ProgramSource {
   /// `with_tables` looks the costly unary functions of bf16 up.
   ProgramSource(const Program& program, const std::vector<DType>& input_types, bool with_tables);
 
+  /// The same, made once for all programs that differ only in their constants and seeds.
+  static const ProgramSource& of(const Program& program, const std::vector<DType>& input_types,
+                                 bool with_tables);
+
+  struct Extra {
+    std::size_t slot;
+    bool is_table;  ///< Of the instruction's function. Otherwise its constant or its seed.
+  };
+
   std::string code;
-  /// The EXTRAS: each is a constant or a seed, or the function whose table is wanted.
-  std::vector<std::variant<std::int64_t, Op>> extras;
+  std::vector<Extra> extras;
   bool may_fault = false;
   bool only_looks_up = false;  ///< The program is one table, and nothing else.
 };

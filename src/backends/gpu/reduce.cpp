@@ -11,18 +11,14 @@
 namespace anybf16::gpu {
 namespace {
 
-/// The items that share a row.
-std::int64_t team_size() { return Gpu::current().is_cpu() ? 1 : reduction_partials; }
-
 /// That of one item, for one pass of its team over `length` elements.
-std::int64_t team_cost(std::int64_t length) { return ceil_div(length, team_size()); }
+std::int64_t team_cost(std::int64_t length) { return ceil_div(length, reduction_partials); }
 
-/// A CPU shares groups among its threads, so there they are small.
 Launch start(std::string_view file, const std::string& name, const Tensor& in, const Tensor& out,
-             int cpu_group_size = 8) {
-  Launch launch(file, name, Gpu::current().is_cpu() ? cpu_group_size : 128);
-  launch.define("IN", in.dtype()).define("OUT", out.dtype()).define("TEAM", team_size());
-  return launch.accumulate(in.dtype());
+             bool whole_groups = false) {
+  Launch launch(file, name, whole_groups ? 256 : 128);
+  launch.define("IN", in.dtype()).define("OUT", out.dtype());
+  return launch.define("WHOLE_GROUPS", int{whole_groups}).accumulate(in.dtype());
 }
 
 Launch start_combining(const std::string& name, Op op, const Tensor& in, const Tensor& out) {
@@ -53,7 +49,8 @@ void reduce(const primitive::Reduce& work) {
       .tensor(work.in)
       .words(layout.words)
       .numbers({layout.rank(), out.size(), length, work.in.stride(-1), identity})
-      .run_items(runs * out.size() * team_size(), team_cost(std::min(length, reduction_block)));
+      .run_items(runs * out.size() * reduction_partials,
+                 team_cost(std::min(length, reduction_block)));
   if (runs == 1) return;
   // The runs combine in order, which is the end of a scan. `out` has no gaps.
   scan({work.op, results});
@@ -63,7 +60,7 @@ void reduce(const primitive::Reduce& work) {
 void top_k(const primitive::TopK& work) {
   const std::int64_t length = work.in.shape(-1);
   const std::int64_t k = work.positions.shape(-1);
-  Launch launch = start("top_k", "top_k", work.in, work.positions, 1);
+  Launch launch = start("top_k", "top_k", work.in, work.positions);
   launch.tensor(work.positions).tensor(work.in).numbers({length, k, work.largest, work.nan_first});
   // A launch finds several places, or searches a piece of a long row for one.
   const int items = launch.group_size();
@@ -80,8 +77,17 @@ void top_k(const primitive::TopK& work) {
   }
 }
 
-Launch start_rows(const std::string& name, const Tensor& in, const Tensor& out) {
-  return start("normalize", name, in, out)
+/// A long row gets a whole group, and so does any of so few that the device would be idle.
+bool takes_whole_groups(const Tensor& in) {
+  constexpr std::int64_t long_row = 2048;
+  constexpr std::int64_t few_rows = 64;
+  const std::int64_t length = in.shape(-1);
+  return length >= long_row || (length >= 256 && in.size() / length <= few_rows);
+}
+
+Launch start_rows(std::string_view file, const std::string& name, const Tensor& in,
+                  const Tensor& out) {
+  return start(file, name, in, out, takes_whole_groups(in))
       .tensor(out)
       .tensor(in)
       .numbers({in.size() / in.shape(-1), in.shape(-1)});
@@ -89,32 +95,42 @@ Launch start_rows(const std::string& name, const Tensor& in, const Tensor& out) 
 
 void run_rows(Launch& launch, const Tensor& in) {
   constexpr int passes = 4;
-  launch.run_items(in.size() / in.shape(-1) * team_size(), passes * team_cost(in.shape(-1)));
+  const std::int64_t team = takes_whole_groups(in) ? launch.group_size() : reduction_partials;
+  launch.run_items(in.size() / in.shape(-1) * team, passes * ceil_div(in.shape(-1), team));
 }
 
 void softmax(const primitive::Softmax& work) {
   using Form = primitive::Softmax::Form;
-  Launch launch = start_rows("softmax", work.in, work.out);
+  Launch launch = start_rows("softmax", "softmax", work.in, work.out);
   run_rows(launch.numbers({work.form == Form::log, work.form == Form::zero_if_all_masked}),
            work.in);
 }
 
-void norm(const primitive::Norm& work) {
+void norm(const primitive::Norm& work, const primitive::Epilogue* epilogue) {
   const auto epsilon =
       static_cast<std::int64_t>(encode(work.epsilon, accumulator_type(work.in.dtype())));
-  Launch launch = start_rows("norm_rows", work.in, work.out).numbers({work.centre, epsilon});
+  Launch launch =
+      start_rows("norm", "norm_rows", work.in, work.out).numbers({work.centre, epsilon});
   for (const Tensor* x : {&work.scale, &work.bias, &work.mean, &work.inverse_deviation})
     launch.tensor(*x);
-  run_rows(launch, work.in);
+  add_epilogue(launch, epilogue, work.out.dtype());
+  run_rows(launch.define("RUN", 8).overlap(), work.in);
 }
 
 }  // namespace
 
 void add_reduce_kernels(Backend& backend) {
-  constexpr std::string_view teams = "each row has a team of items, which on a CPU is one";
+  constexpr std::string_view teams = "each row has a team of items";
+  using FusedNorm = primitive::Fused<primitive::Norm>;
   backend.add<primitive::Reduce>({"reduce.teams", teams, reduce});
   backend.add<primitive::Softmax>({"softmax.teams", teams, softmax});
-  backend.add<primitive::Norm>({"norm.teams", teams, norm});
+  backend.add<primitive::Norm>(
+      {"norm.teams", teams, [](const auto& work) { norm(work, nullptr); }});
+  backend.add<FusedNorm>(
+      {"norm.teams", teams, [](const auto& fused) { norm(fused.work, &fused.epilogue); }, 0,
+       [](const auto& fused) {
+         return fused.work.in.shape(-1) <= longest_team_row && can_run(fused.epilogue);
+       }});
   backend.add<primitive::Scan>(
       {"scan.items", "an item for each line, since its order is fixed", scan});
   backend.add<primitive::TopK>({"top_k.rounds", "a group searches each row k times", top_k});

@@ -16,7 +16,8 @@ namespace anybf16::checkpoint {
 struct CacheRules {
   /// The keys and values of one layer.
   struct Keys {
-    std::int64_t token_bytes;
+    std::int64_t heads;
+    std::int64_t head_size;
     std::int64_t window;  ///< Zero for none.
   };
 

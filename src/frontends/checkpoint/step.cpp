@@ -52,8 +52,7 @@ ValueId Step::add_cache(std::size_t layer, std::string_view kind, DType dtype, c
 }
 
 std::size_t Step::add_key_slot(const Layer& layer) {
-  const std::int64_t size = round_up(layer.head_size, primitive::KeyBlock::strip_columns);
-  result_.rules.keys.push_back({2 * layer.key_heads * size * size_of(DType::bf16), layer.window});
+  result_.rules.keys.push_back({layer.key_heads, layer.head_size, layer.window});
   return result_.rules.keys.size() - 1;
 }
 

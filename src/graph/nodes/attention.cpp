@@ -28,6 +28,14 @@ Tensor extend_mask(const Tensor& mask, std::int64_t keys) {
 }
 
 Tensor attend_in_texts(const Attention& node, const Call& in) {
+  ops::AttentionOptions options;
+  options.scale = node.scale;
+  options.softcap = node.softcap;
+  options.window = node.window;
+  if (!in.key_pages().empty()) {
+    return ops::paged_attention({in[0], in[1], in[2], in[Attention::cosines], in[Attention::sines]},
+                                in.key_pages()[node.slot], options);
+  }
   std::vector<primitive::CachedText> texts;
   std::int64_t row = 0;
   for (const TextRows& text : in.texts()) {
@@ -37,10 +45,6 @@ Tensor attend_in_texts(const Attention& node, const Call& in) {
     texts.push_back(blocks.last(text.count, text.past + text.count));
     row += text.count;
   }
-  ops::AttentionOptions options;
-  options.scale = node.scale;
-  options.softcap = node.softcap;
-  options.window = node.window;
   return ops::cached_attention(in[0], texts, options);
 }
 
@@ -48,9 +52,12 @@ Tensor attend_in_texts(const Attention& node, const Call& in) {
 
 Tensor Attention::run(const Call& in) const {
   if (!in.texts().empty()) return attend_in_texts(*this, in);
-  const Tensor keys = after_past(in[4], split_heads(in[1], key_heads), in.caches());
+  const auto rotated = [&](const Tensor& x) {
+    return in[cosines] ? ops::spelled_rotate(x, in[cosines], in[sines]) : x;
+  };
+  const Tensor keys = after_past(in[4], split_heads(rotated(in[1]), key_heads), in.caches());
   const Tensor values = after_past(in[5], split_heads(in[2], key_heads), in.caches());
-  const Tensor queries = split_heads(in[0], query_heads);
+  const Tensor queries = split_heads(rotated(in[0]), query_heads);
   const std::int64_t past = queries_are_last ? keys.shape(2) - queries.shape(2)
                             : in[4]          ? in[4].shape(2)
                                              : 0;

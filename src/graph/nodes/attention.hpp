@@ -18,6 +18,9 @@ namespace anybf16::graph {
 /// all the values, and the scores. It rounds once.
 struct Attention {
   static constexpr std::string_view kind = "attention";
+  /// Two more inputs, on a device. If given, the queries and keys go through a SpelledRotate first.
+  static constexpr std::size_t cosines = 7;
+  static constexpr std::size_t sines = 8;
 
   std::optional<double> scale = {};
   double softcap = 0;

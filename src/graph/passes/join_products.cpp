@@ -5,14 +5,13 @@
 
 #include "core/context.hpp"
 #include "graph/passes/passes.hpp"
+#include "ops/devices.hpp"
 #include "ops/host.hpp"
 #include "ops/movement.hpp"
 
 namespace anybf16::graph {
 namespace {
 
-/// Starting a larger product is a negligible part of its time.
-constexpr std::int64_t most_weights = 1 << 22;
 constexpr std::size_t most_joined = 8;
 
 /// The sum of a product's result and a constant with one element for each column.
@@ -89,6 +88,8 @@ void join(Editor& editor, const std::vector<Node*>& products,
 
 void join_products(Editor& editor) {
   const Graph& graph = editor.graph();
+  // Starting a larger product is a negligible part of its time.
+  const std::int64_t most_weights = ops::current_backend().memory() != nullptr ? 1 << 26 : 1 << 22;
   std::map<const Buffer*, int> views;
   for (const Value& value : graph.values) ++views[value.constant.buffer()];
 

@@ -34,6 +34,10 @@ void fuse_norms(Editor& editor);
 /// x * cos + concat(-second half of x, first half) * sin becomes a SpelledRotate.
 void fuse_rotary(Editor& editor);
 
+/// On a device, attention takes over the SpelledRotates of its queries and keys. It then rotates in
+/// the launch that writes the keys to their pages.
+void rotate_in_attention(Editor& editor);
+
 /// Keeps 8 bits for the weights that give attention its values. They are a few hundredths of a
 /// language model, and in 4 bits would cause a quarter of its error.
 void protect_value_weights(Editor& editor);
@@ -57,6 +61,9 @@ void fuse_epilogues(Editor& editor);
 
 /// Replaces constant weights by the form that the current back end multiplies by fastest.
 void pack_weights(Editor& editor);
+
+/// Widens the constant scales and biases of norms once, which each run would otherwise do.
+void widen_norm_weights(Editor& editor);
 
 /// Moves each node that constant folding has left to just before the first use of its result.
 /// Otherwise all the weights that a model widens or dequantises at its start would be in memory

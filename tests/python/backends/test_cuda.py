@@ -8,7 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from support import MODELS, ROOT, output_of, tool
+from support import MODELS, ROOT, assert_tests_pass, output_of, tool
+from tiny_checkpoints import save, tensors_of
 
 STAND_IN = ROOT / "build/release/tests/cuda_stand_in"
 LLAMA = MODELS / "llama/test_data_set_0"
@@ -68,6 +69,54 @@ def test_the_tests_for_a_real_gpu_pass(card, tests):
     output_of(*command, "-k", tests, ANYBF16_TEST_DEVICE="cuda:0", **settings(card))
 
 
+@pytest.mark.parametrize(
+    ("card", "names"), [("sm_75", ["matrix_units"]), ("sm_90", ["matrix_units", "steps"])]
+)
+def test_matrix_units_and_replayed_steps(card, names):
+    files = [f"backends/test_{name}.py" for name in names]
+    assert_tests_pass(files, ANYBF16_TEST_DEVICE="cuda:0", **settings(card))
+
+
+def feed_tokens(folder, layers, **others):
+    """Feeds a Llama four tokens in turn. Returns the last run, and the driver's calls for each."""
+    one = tensors_of("mistral")
+    tensors = {k.replace("layers.0", f"layers.{i}"): x for k, x in one.items() for i in range(layers)}
+    save(folder, "llama", tensors, num_hidden_layers=layers)
+    code = """if True:
+        import anybf16, sys
+        decoder = anybf16.Decoder(anybf16.InferenceSession(sys.argv[1], "cuda:0"))
+        for token in range(4):
+            with open(sys.argv[2], "a") as log:
+                log.write("token\\n")
+            decoder.feed([token])
+        with open(sys.argv[2], "a") as log:
+            log.write("token\\n")"""
+    log = folder / "log"
+    result = subprocess.run(
+        [sys.executable, "-c", code, folder, log],
+        env=os.environ | settings("sm_90", log=log) | others,
+        capture_output=True,
+        text=True,
+    )
+    steps = log.read_text().split("token\n")[1:-1]
+    return result, [[line.split() for line in step.splitlines()] for step in steps]
+
+
+def test_a_token_of_a_llama_is_one_graph_of_ten_launches_a_layer(tmp_path):
+    layers = 12
+    result, steps = feed_tokens(tmp_path, layers)
+    assert result.returncode == 0, result.stderr
+    for calls in steps[2:]:
+        assert [call[0] for call in calls] == ["upload", "graph", *["download", "wait"] * 2]
+        assert int(calls[1][1]) <= 10 * layers + 10
+
+
+def test_a_kernel_that_overlaps_another_and_does_not_await_it_is_caught(tmp_path):
+    result, steps = feed_tokens(tmp_path, 1, CUDA_STAND_IN_FAULT="no_await")
+    assert len(steps) == 2
+    assert "a race with an earlier kernel" in result.stderr
+
+
 def test_the_host_cannot_touch_device_memory():
     code = """if True:
         from ctypes import *
@@ -84,7 +133,7 @@ def test_the_host_cannot_touch_device_memory():
     ("fault", "kernel", "symptom"),
     [
         (
-            "edit:synchronize();\n    Floats sums=>Floats sums",
+            "edit:BY_COLUMNS)\n    }\n    synchronize();=>BY_COLUMNS)}",
             "product.tiled",
             "barrier is missing",
         ),

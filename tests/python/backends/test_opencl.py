@@ -32,7 +32,7 @@ RUNTIMES = {
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_every_model_passes_with_the_bits_of_the_cpu(runtime):
     assert_tests_pass(
-        ["session/test_models.py"],
+        ["session/test_models.py", *["backends/test_steps.py"] * (runtime == "intel")],
         OCL_ICD_VENDORS=str(RUNTIMES[runtime]),
         ANYBF16_TEST_DEVICE="opencl:0",
     )

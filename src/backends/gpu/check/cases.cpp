@@ -44,6 +44,7 @@ std::vector<Case> all_cases(const Aspects& aspects) {
     add_cast_case(dtype, cases);
     if (dtype == arithmetic_type(dtype)) add_function_cases(dtype, cases);
   }
+  add_size_cases(cases);
   return cases;
 }
 

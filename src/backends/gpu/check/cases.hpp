@@ -25,6 +25,8 @@ std::vector<Case> all_cases(const Aspects& aspects);
 // What those two are made of.
 
 void add_primitive_cases(DType dtype, std::vector<Case>& cases);
+/// For the variants of kernels that other sizes take.
+void add_size_cases(std::vector<Case>& cases);
 void add_function_cases(DType dtype, std::vector<Case>& cases);
 void add_cast_case(DType dtype, std::vector<Case>& cases);
 

@@ -1,9 +1,11 @@
 // The cases of all primitives but Elementwise. Their extents are small, fill no tile evenly, and
 // pass the ends of contraction and reduction blocks.
 #include <array>
+#include <numeric>
 
 #include "backends/gpu/check/cases.hpp"
 #include "core/element.hpp"
+#include "core/shapes.hpp"
 
 namespace anybf16::gpu {
 namespace {
@@ -82,8 +84,13 @@ Tensor packed_product(const Backend& backend) {
   return product(backend, sample(DType::bf16, {9, 270}), packed);
 }
 
+Tensor product_by_columns(const Backend& backend, std::int64_t rows, std::int64_t terms) {
+  return product(backend, placed(backend, sample(DType::bf16, {rows, terms})),
+                 placed(backend, sample(DType::bf16, {19, terms}, 1)).move_axis(0, 1));
+}
+
 /// Its terms are small integers, so every order of adding them gives the same bits.
-Tensor product_in_any_order(const Backend& backend) {
+Tensor product_in_any_order(const Backend& backend, const Dims& a, const Dims& b) {
   const auto integers = [&](const Dims& shape) {
     const Tensor numbers = sample(DType::u8, shape);
     const Tensor x = Tensor::empty(DType::bf16, shape);
@@ -94,24 +101,24 @@ Tensor product_in_any_order(const Backend& backend) {
   Context any_order = current_context();
   any_order.reproducible = false;
   const ContextScope scope(any_order);
-  return product(backend, integers({2, 7, 45}), integers({2, 45, 19}));
+  return product(backend, integers(a), integers(b));
 }
 
-Tensor softmax(const Backend& backend, DType t) {
-  Tensor out = unwritten(backend, t, {5, 100});
-  backend.launch(Softmax{sample(t, {5, 100}), out, Softmax::Form::plain});
+Tensor softmax(const Backend& backend, DType t, std::int64_t length = 100) {
+  Tensor out = unwritten(backend, t, {5, length});
+  backend.launch(Softmax{sample(t, {5, length}), out, Softmax::Form::plain});
   return out;
 }
 
-Tensor norm(const Backend& backend, DType t) {
-  Tensor out = unwritten(backend, t, {5, 100});
+Tensor norm(const Backend& backend, DType t, std::int64_t length = 100) {
+  Tensor out = unwritten(backend, t, {5, length});
   const DType wide = accumulator_type(t);
-  backend.launch(Norm{sample(t, {5, 100}),
+  backend.launch(Norm{sample(t, {5, length}),
                       out,
                       true,
                       1e-5,
-                      sample(wide, {100}, 1),
-                      sample(wide, {100}, 2),
+                      sample(wide, {length}, 1),
+                      sample(wide, {length}, 2),
                       {},
                       {}});
   return out;
@@ -140,6 +147,48 @@ Tensor quantized_product(const Backend& backend, DType t, int bits, std::int64_t
   backend.launch(QuantizedMatmul{sample(DType::f32, {rows, how.k}, 1), weights,
                                  sample(t, {strips, blocks, strip}, 2), zeros,
                                  sample(DType::f32, {how.n}, 4), out, how});
+  return out;
+}
+
+/// One text, whose pages lie in reverse. The CPU has no pages, and takes the steps apart.
+Tensor attention(const Backend& backend, std::int64_t rows) {
+  constexpr DType bf16 = DType::bf16;
+  constexpr std::int64_t heads = 4, size = 12, window = 200;
+  constexpr double scale = 0.3, softcap = 9;
+  const Tensor queries = sample(bf16, {heads, rows, size});
+  const auto one_head = [&](int seed) { return sample(bf16, {1, rows, size}, seed); };
+  const Tensor keys = one_head(1), values = one_head(2), cosines = one_head(3), sines = one_head(4);
+  Tensor out = unwritten(backend, bf16, {rows, heads, size});
+  if (backend.memory() == nullptr) {
+    const auto rotated = [&](const Tensor& x) {
+      const Tensor y = Tensor::empty(bf16, x.shape());
+      backend.launch(
+          SpelledRotate{x, cosines.broadcast_to(x.shape()), sines.broadcast_to(x.shape()), y});
+      return y.unsqueeze(0);
+    };
+    backend.launch(Attention{rotated(queries),
+                             rotated(keys),
+                             values.unsqueeze(0),
+                             {},
+                             out.move_axis(0, 1).unsqueeze(0),
+                             scale,
+                             0,
+                             nullptr,
+                             softcap,
+                             window});
+    return out;
+  }
+  constexpr std::array<std::int64_t, 2> table{1, 0};
+  constexpr std::int64_t run = KeyPages::run, padded = round_up(size, run);
+  std::vector<std::int64_t> texts(rows), positions(rows);
+  std::iota(positions.begin(), positions.end(), 0);
+  const KeyPages pages{unwritten(backend, bf16, {2, 1, padded / run, KeyBlock::tokens, run}),
+                       unwritten(backend, bf16, {2, 1, KeyBlock::tokens / run, padded, run}),
+                       Tensor::borrow(table.data(), DType::i64, {1, 2}),
+                       Tensor::borrow(texts.data(), DType::i64, {rows}),
+                       Tensor::borrow(positions.data(), DType::i64, {rows})};
+  backend.launch(
+      PagedAttention{queries, keys, values, cosines, sines, pages, out, scale, softcap, window});
   return out;
 }
 
@@ -194,8 +243,29 @@ void add_primitive_cases(DType t, std::vector<Case>& cases) {
   add("8-bit product", [=](auto& on) { return quantized_product(on, t, 8, 6); });
   if (t != DType::bf16) return;
   add("packed product", packed_product);
-  add("product in any order", product_in_any_order);
+  add("product of few rows", [](auto& on) { return product_by_columns(on, 1, 2400); });
+  add("product in any order",
+      [](auto& on) { return product_in_any_order(on, {2, 7, 45}, {2, 45, 19}); });
+  add("wider product in any order",
+      [](auto& on) { return product_in_any_order(on, {35, 40}, {40, 37}); });
+  add("attention", [](auto& on) { return attention(on, 11); });
   cases.push_back({"linear attention", delta_rule});
+}
+
+void add_size_cases(std::vector<Case>& cases) {
+  constexpr DType t = DType::bf16;
+  const auto large_product = [](const Backend& on) {
+    return product(on, sample(t, {1790, 24}), sample(t, {2040, 24}, 1).move_axis(0, 1));
+  };
+  cases.insert(
+      cases.end(),
+      {{"product of several rows", [](auto& on) { return product_by_columns(on, 11, 2400); }},
+       {"product of two short rows", [](auto& on) { return product_by_columns(on, 2, 72); }},
+       {"large product", large_product},
+       {"4-bit product of three rows", [](auto& on) { return quantized_product(on, t, 4, 3); }},
+       {"softmax of long rows", [](auto& on) { return softmax(on, t, 9000); }},
+       {"norm of long rows", [](auto& on) { return norm(on, t, 9000); }},
+       {"attention of a prompt", [](auto& on) { return attention(on, 270); }}});
 }
 
 }  // namespace anybf16::gpu

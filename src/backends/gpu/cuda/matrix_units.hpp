@@ -16,7 +16,7 @@ class MatrixUnits {
   static constexpr std::size_t workspace_bytes = 32 << 20;
 
   /// The newest cuBLASLt that works with the driver. Throws if there is none.
-  MatrixUnits(Handle workspace, CudaVersion driver);
+  MatrixUnits(Handle workspace, Handle stream, CudaVersion driver);
 
   void multiply(const MatrixProduct& product) const;
 
@@ -26,6 +26,8 @@ class MatrixUnits {
   std::shared_ptr<const Api> api_;
   cublasLtContext* library_ = nullptr;
   Handle workspace_;
+  Handle stream_;
+  Handle preference_ = nullptr;
 };
 
 }  // namespace anybf16::gpu

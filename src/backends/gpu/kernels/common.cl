@@ -72,18 +72,52 @@ ANYBF16_LANE ushort store_bfloat16(f32 x) {
 #define TENSOR(dtype, name) GLOBAL STORED(dtype) * name, long name##_start
 #define WORDS(name) GLOBAL const long* name
 
+// A GPU keeps arrays in registers only if the loops over them are unrolled.
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+
+// Four f32 and eight bf16, which move with one load or store of 128 bits.
+typedef struct ALIGNED(16) {
+  float at[4];
+} Four;
+typedef struct ALIGNED(16) {
+  uint pairs[4];
+} Eight;
+
+#define NEGATIVE_ZERO 0x8000u  // In bf16.
+
+ANYBF16_LANE Eight eight_of(uint bits) {
+  Eight x;
+  EACH(e, 4) x.pairs[e] = bits << 16 | bits;
+  return x;
+}
+
+// The first or the last four, widened.
+ANYBF16_LANE Four half_of(Eight x, int side) {
+  Four y;
+  EACH(e, 2) {
+    y.at[2 * e] = as_f32(x.pairs[2 * side + e] << 16);
+    y.at[2 * e + 1] = as_f32(x.pairs[2 * side + e] & 0xffff0000u);
+  }
+  return y;
+}
+
+// Four more terms of a chain of FMAs.
+ANYBF16_LANE float chained(Four a, Four b, float chain) {
+  EACH(e, 4) chain = fma(a.at[e], b.at[e], chain);
+  return chain;
+}
+
 // RUN neighbouring elements, which move with one wide load or store.
 #define DECLARE_RUN(name, dtype)                                                                \
   typedef struct ALIGNED(RUN * sizeof(STORED(dtype)) < 16 ? RUN * sizeof(STORED(dtype)) : 16) { \
     STORED(dtype) at[RUN];                                                                      \
   } name
 
-// A loop over the first `count` of an item's RUN elements. A GPU keeps arrays in registers only if
-// it is unrolled.
+// A loop over the first `count` of an item's RUN elements.
 #if LANES > 1
 #define FOR_RUN(e, count) VECTOR_LOOP(e, count)
 #else
-#define FOR_RUN(e, count) _Pragma("unroll") for (int e = 0; e < RUN; ++e) if (e < (count))
+#define FOR_RUN(e, count) EACH(e, RUN) if (e < (count))
 #endif
 
 // Of two numbers that are not negative. Dividing 64 bits is several times slower.

@@ -4,13 +4,10 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
-#if GROUP <= 128
-// Unless it is told that two groups on a multiprocessor are enough, the assembler spills registers
+// Unless it is told how few groups on a multiprocessor are enough, the assembler spills registers
 // to fit more. Two larger groups would leave a product too few registers.
-#define KERNEL(group_size) extern "C" __global__ void __launch_bounds__(group_size, 2)
-#else
-#define KERNEL(group_size) extern "C" __global__ void __launch_bounds__(group_size)
-#endif
+#define KERNEL(group_size) \
+  extern "C" __global__ void __launch_bounds__(group_size, GROUP <= 128 ? 2 : 1)
 #define GLOBAL
 #define LOCAL __shared__
 #define IN_LOCAL
@@ -18,6 +15,15 @@ typedef unsigned long ulong;
 #define local_id() ((int)threadIdx.x)
 #define group_in_launch() ((long)blockIdx.x)
 #define synchronize() __syncthreads()
+
+// In a graph, a kernel may start while the one before it still runs: see Launch::overlap.
+#if __CUDA_ARCH__ >= 900
+#define admit_next_kernel() asm volatile("griddepcontrol.launch_dependents;")
+#define await_previous_kernel() asm volatile("griddepcontrol.wait;" ::: "memory")
+#else
+#define admit_next_kernel()
+#define await_previous_kernel()
+#endif
 
 #define M_SQRT1_2 0x1.6a09e667f3bcdp-1
 #define M_2_SQRTPI 0x1.20dd750429b6dp+0

@@ -8,6 +8,8 @@ DECLARE_RUN(Run0, OUT);
 // Along the columns, an operand repeats one element or is a whole number of aligned runs. An item
 // takes one run.
 KERNEL(GROUP) in_runs(PARAMETERS, ROW_PARAMETERS) {
+  admit_next_kernel();
+  await_previous_kernel();
   FIND_ROW;
 #define LOAD_RUN(i, dtype)                                     \
   Run##i run##i;                                               \
@@ -25,6 +27,8 @@ KERNEL(GROUP) in_runs(PARAMETERS, ROW_PARAMETERS) {
 }
 
 KERNEL(GROUP) strided(PARAMETERS, ROW_PARAMETERS) {
+  admit_next_kernel();
+  await_previous_kernel();
   FIND_ROW;
 #define FROM_MEMORY(i, dtype) , in##i[at[i] + column * axes[1 + i]]
   for (long column = part; column < axes[0]; column += width) {

@@ -18,6 +18,8 @@
 #define local_id() ((int)get_local_id(0))
 #define group_in_launch() ((long)get_group_id(0))
 #define synchronize() barrier(CLK_LOCAL_MEM_FENCE)
+#define admit_next_kernel()
+#define await_previous_kernel()
 
 #ifndef ANYBF16_NO_F64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable

@@ -1,55 +1,67 @@
-// The promised order of a reduction: the partial results, and then the fixed tree. They are held by
-// a team of TEAM items: one for each on a GPU, and on a CPU one item with all of them in vectors.
+// The promised order of a reduction: the partial results, and then the fixed tree. A team of TEAM
+// items shares a row. It has one item for each partial result, or with WHOLE_GROUPS is the group.
 
+#define TEAM (WHOLE_GROUPS ? GROUP : PARTIALS)
 // How many reductions a group does at once.
 #define TEAMS (GROUP / TEAM)
 
-// Leaves the result in cells[0].
-#define FOLD_TREE(op, cells, step)                                     \
-  for (int span = PARTIALS / 2; span > 0; span /= 2) {                 \
-    for (int j = 0; j < span; ++j)                                     \
-      cells[j * step] = op(cells[j * step], cells[(j + span) * step]); \
-  }
+// A sum that keeps any NaN as it comes, and so takes one instruction.
+#define PLUS(a, b) ((a) + (b))
 
-// REDUCE_RUN sets `result`, in every item of a team, to terms [begin, end) combined by `op`. `term`
-// is an expression in `i`. FOR_OWN loops over this item's share of a row.
-#if TEAM == 1
+// FIND_PARTIAL combines, into the `partial` of each of a team's first PARTIALS items, its share of
+// terms [begin, end). `term` is an expression in `i`.
+#if WHOLE_GROUPS
 
-#define REDUCE_RUN(result, op, identity, begin, end, term)      \
-  {                                                             \
-    ACC partials[PARTIALS];                                     \
-    for (int j = 0; j < PARTIALS; ++j) partials[j] = identity;  \
-    for (long base = (begin); base < (end); base += PARTIALS) { \
-      const int some = (int)min((end) - base, (long)PARTIALS);  \
-      VECTOR_LOOP(j, some) {                                    \
-        const long i = base + j;                                \
-        partials[j] = op(partials[j], term);                    \
-      }                                                         \
-    }                                                           \
-    FOLD_TREE(op, partials, 1)                                  \
-    result = partials[0];                                       \
+// All items work out terms, and the first few then combine those in order.
+#define TERMS_EACH 8
+#define DECLARE_CELLS            \
+  LOCAL ACC all_cells[PARTIALS]; \
+  LOCAL ACC staged[TERMS_EACH * GROUP]
+#define FIND_PARTIAL(op, begin, end, term)                                          \
+  for (long base = (begin); base < (end); base += TERMS_EACH * GROUP) {             \
+    const int count = (int)min((end) - base, (long)(TERMS_EACH * GROUP));           \
+    ACC terms[TERMS_EACH];                                                          \
+    EACH(j, TERMS_EACH) {                                                           \
+      const long i = base + min(j * GROUP + lane, count - 1);                       \
+      if (j * GROUP < count) terms[j] = term;                                       \
+    }                                                                               \
+    synchronize();                                                                  \
+    EACH(j, TERMS_EACH) if (j * GROUP < count) staged[j * GROUP + lane] = terms[j]; \
+    synchronize();                                                                  \
+    if (lane < PARTIALS) {                                                          \
+      _Pragma("unroll 16") for (int j = lane; j < count; j += PARTIALS) partial =   \
+          op(partial, staged[j]);                                                   \
+    }                                                                               \
   }
-#define FOR_OWN(i, length) VECTORIZE for (long i = 0; i < (length); ++i)
 
 #else
 
-// The team's cells in local memory are cells[0], cells[TEAMS], and so on.
-#define REDUCE_RUN(result, op, identity, begin, end, term)                               \
-  {                                                                                      \
-    ACC partial = identity;                                                              \
-    for (long i = (begin) + lane; i < (end); i += PARTIALS) partial = op(partial, term); \
-    synchronize();                                                                       \
-    cells[lane * TEAMS] = partial;                                                       \
-    synchronize();                                                                       \
-    if (lane == 0) {                                                                     \
-      FOLD_TREE(op, cells, TEAMS)                                                        \
-    }                                                                                    \
-    synchronize();                                                                       \
-    result = cells[0];                                                                   \
-  }
-#define FOR_OWN(i, length) for (long i = lane; i < (length); i += TEAM)
+#define DECLARE_CELLS LOCAL ACC all_cells[GROUP]
+#define FIND_PARTIAL(op, begin, end, term)                                              \
+  _Pragma("unroll 4") for (long i = (begin) + lane; i < (end); i += PARTIALS) partial = \
+      op(partial, term);
 
 #endif
+
+// Sets `result`, in every item of a team, to terms [begin, end) combined by `op`. The team's cells
+// in local memory are cells[0], cells[TEAMS], and so on.
+#define REDUCE_RUN(result, op, identity, begin, end, term)                                     \
+  {                                                                                            \
+    ACC partial = identity;                                                                    \
+    FIND_PARTIAL(op, begin, end, term)                                                         \
+    synchronize();                                                                             \
+    if (lane < PARTIALS) cells[lane * TEAMS] = partial;                                        \
+    synchronize();                                                                             \
+    if (lane == 0) {                                                                           \
+      ACC tree[PARTIALS / 2];                                                                  \
+      EACH(j, PARTIALS / 2) tree[j] = op(cells[j * TEAMS], cells[(j + PARTIALS / 2) * TEAMS]); \
+      EACH(j, PARTIALS / 4) tree[j] = op(tree[j], tree[j + PARTIALS / 4]);                     \
+      EACH(j, PARTIALS / 8) tree[j] = op(tree[j], tree[j + PARTIALS / 8]);                     \
+      cells[0] = op(op(tree[0], tree[2]), op(tree[1], tree[3]));                               \
+    }                                                                                          \
+    synchronize();                                                                             \
+    result = cells[0];                                                                         \
+  }
 
 // REDUCE_RUN for a whole row of `length` terms.
 #define REDUCE_ROW(result, op, identity, term)                                              \
@@ -58,4 +70,19 @@
     ACC run_result;                                                                         \
     REDUCE_RUN(run_result, op, identity, first, min(length, first + REDUCTION_BLOCK), term) \
     result = op(result, run_result);                                                        \
+  }
+
+// A loop over this item's share of a row.
+#define FOR_OWN(i, length) _Pragma("unroll 4") for (long i = lane; i < (length); i += TEAM)
+
+// The greatest of a row's terms, in any order, or NaN if one of them is.
+#define LARGER(a, b) ((b) > (a) || (b) != (b) ? (b) : (a))
+#define FIND_TOP(result, term)                                   \
+  {                                                              \
+    ACC own = -infinity();                                       \
+    FOR_OWN(i, length) {                                         \
+      const ACC next = term;                                     \
+      own = LARGER(own, next);                                   \
+    }                                                            \
+    REDUCE_RUN(result, LARGER, -infinity(), 0l, (long)TEAM, own) \
   }

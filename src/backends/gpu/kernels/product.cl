@@ -1,6 +1,5 @@
-// What the two matrix products share. The dtypes are LEFT, RIGHT, OUT and, for the bias, WIDE. The
+// What the matrix products share. The dtypes are LEFT, RIGHT, OUT and, for the bias, WIDE. The
 // layout is that of the batch, for the operands out, a, b and bias.
-#include "backends/gpu/kernels/vectors.cl"
 
 #define PARAMETERS                                                                           \
   long first_group, TENSOR(OUT, out), TENSOR(LEFT, a), TENSOR(RIGHT, b), TENSOR(WIDE, bias), \
@@ -14,6 +13,8 @@
   a += at[1];                                                    \
   b += at[2]
 
-#define FINISH(sum, row, column)                   \
-  out[(row) * out_stride + (column)] = STORE(OUT)( \
-      bias_start == ABSENT ? (sum) : ON_ACC(add)(sum, LOAD(WIDE)(bias[at[3] + (column)])))
+#define WITH_BIAS(sum, column) \
+  (bias_start == ABSENT ? (sum) : ON_ACC(add)(sum, LOAD(WIDE)(bias[at[3] + (column)])))
+
+#define FINISH(sum, row, column) \
+  out[(row) * out_stride + (column)] = STORE(OUT)(WITH_BIAS(sum, column))

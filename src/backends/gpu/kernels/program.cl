@@ -5,8 +5,6 @@
 //   EXTRAS(X)    X(type, name) for each constant and table, so that a new value compiles nothing.
 
 #define INPUT_PARAMETER(i, dtype) , TENSOR(dtype, in##i)
-#define EXTRA_PARAMETER(type, name) , type name
-#define EXTRA_ARGUMENT(type, name) , name
 #define PARAMETERS                                                                    \
   long first_group, TENSOR(OUT, out) INPUTS(INPUT_PARAMETER) EXTRAS(EXTRA_PARAMETER), \
       GLOBAL long *fault
@@ -19,7 +17,7 @@
 #define ROW_PARAMETERS WORDS(axes), long rank, long rows, long width
 #define START(i, dtype) , in##i##_start
 #define FIND_ROW                                 \
-  const long row = global_id() / width;          \
+  const long row = quotient(global_id(), width); \
   if (row >= rows) return;                       \
   const long part = global_id() - row * width;   \
   long at[OPERANDS] = {out_start INPUTS(START)}; \

@@ -7,7 +7,7 @@
 KERNEL(GROUP)
 reduce_runs(long first_group, TENSOR(OUT, out), TENSOR(IN, in), WORDS(axes), long rank, long count,
             long length, long stride, long identity) {
-  LOCAL ACC all_cells[GROUP];
+  DECLARE_CELLS;
   // Neighbouring items read neighbouring elements, along the reduced axis or across it.
   const int lane = CONTIGUOUS ? local_id() % TEAM : local_id() / TEAMS;
   const int team = CONTIGUOUS ? local_id() / TEAM : local_id() % TEAMS;

@@ -2,6 +2,10 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+// For the list EXTRAS, which program.cl describes.
+#define EXTRA_PARAMETER(type, name) , type name
+#define EXTRA_ARGUMENT(type, name) , name
+
 ANYBF16_LANE u32 high_word(ulong x) { return (u32)(x >> 32); }
 
 ANYBF16_LANE u32 random_word(long seed, long index) {
