@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 if(SKBUILD)
   include(cmake/pip.cmake)
 endif()
@@ -11,7 +11,11 @@ option(ANYBF16_LEGALIZER "Build the LLVM pass and anybf16-legalize" OFF)
 option(ANYBF16_FUZZERS "Build the libFuzzer targets, which needs Clang" OFF)
 option(ANYBF16_TESTS "Build the C++ tests" OFF)
 
-set(CMAKE_CXX_STANDARD 20)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "anybf16 needs GCC 16 or later, and ${CMAKE_CXX_COMPILER} is ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -29,6 +33,7 @@ add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interpositio
 add_library(anybf16_headers INTERFACE)
 target_include_directories(anybf16_headers INTERFACE
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+# Users also compile the public headers with nvcc, which stops at C++20.
 target_compile_features(anybf16_headers INTERFACE cxx_std_20)
 install(DIRECTORY include/anybf16 TYPE INCLUDE COMPONENT bfloat16)
 anybf16_install_component(bfloat16 anybf16_headers)

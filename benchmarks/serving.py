@@ -81,8 +81,9 @@ def time_speculation(folder: Path, programs: Path | None) -> None:
 
 def time_their_batch(programs: Path, model: Path) -> float:
     options = f"-t {THREADS} -rtr -c 4096 -npp {PROMPT} -ntg {STEPS} -npl {TEXTS}".split()
-    command = [programs / "llama-batched-bench", "-m", model, *options]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    command = [programs.resolve() / "llama-batched-bench", "-m", model, *options]
+    # It writes a log in its working folder.
+    result = subprocess.run(command, cwd=FILES, capture_output=True, text=True, check=True)
     row = re.findall(r"^\|[ \d.|]+\|$", result.stdout + result.stderr, re.MULTILINE)[-1]
     return float(row.split("|")[7]) / (TEXTS * STEPS)
 

@@ -61,7 +61,7 @@ AARCH64_OBJECTS := $(patsubst %.cpp,$(PORTABLE)/%.o,$(shell find src/base src/co
 
 $(PORTABLE)/%.o: %.cpp | $(AARCH64_CXX)
 	mkdir -p $(@D)
-	$(AARCH64_CXX) $(DEVICE_FLAGS) -MMD -MP -ffp-contract=off -DFMT_HEADER_ONLY -DHWY_COMPILE_ONLY_STATIC \
+	$(AARCH64_CXX) $(DEVICE_FLAGS) -std=c++23 -MMD -MP -ffp-contract=off -DFMT_HEADER_ONLY -DHWY_COMPILE_ONLY_STATIC \
 	  -Isrc -idirafter $(ENV)/include -c $< -o $@
 
 $(PORTABLE)/aarch64_digests: $(AARCH64_OBJECTS)

@@ -40,7 +40,7 @@ void explain(const Trace& trace) {
       const std::string threads =
           kernel.threads > 1 ? fmt::format(" on {} threads", kernel.threads) : "";
       const std::string line = fmt::format("{}{}: {}", kernel.name, threads, kernel.reason);
-      if (std::ranges::count(lines, line) == 0) lines.push_back(line);
+      if (!std::ranges::contains(lines, line)) lines.push_back(line);
     }
     if (lines.empty()) lines.emplace_back("no kernel: a view, or work on shapes");
     fmt::println("    {}", fmt::join(lines, "\n    "));

@@ -62,7 +62,7 @@ void DeviceSteps::reserve_pages(const CheckpointStep& step) {
 /// The token, the position and the text of each row, and then each slot's table of pages.
 Tensor DeviceSteps::numbers_of(const CheckpointStep& step, const Shape& shape) const {
   std::vector<std::int64_t> numbers = step.tokens;
-  numbers.insert(numbers.end(), step.positions.begin(), step.positions.end());
+  numbers.append_range(step.positions);
   for (std::int64_t i = 0; i < shape.texts; ++i)
     numbers.insert(numbers.end(), step.texts[i].count, i);
   for (std::size_t slot = 0; slot < pools_.size(); ++slot) {

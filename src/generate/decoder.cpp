@@ -34,7 +34,7 @@ struct Decoder::State {
   void append(std::span<const Token> tokens) {
     require(!tokens.empty(), "there are no tokens to feed");
     model.check(tokens, text.size() + std::ssize(tokens));
-    text.tokens.insert(text.tokens.end(), tokens.begin(), tokens.end());
+    text.tokens.append_range(tokens);
   }
 
   /// Replaces the text. The caches keep what they can of the start that it shares with `other`.
@@ -88,7 +88,7 @@ std::vector<Token> Decoder::generate(std::span<const Token> prompt, const Genera
            std::ssize(text) < state_->model.context_length()) {
       if (state_->text.read() == std::ssize(text)) break;  // The callback fed or reset it.
       const Token token = sampler.choose(state_->read(1), text).token;
-      if (std::ranges::count(options.stop_tokens, token) > 0) break;
+      if (std::ranges::contains(options.stop_tokens, token)) break;
       tokens.push_back(token);
       text.push_back(token);
       lock.unlock();

@@ -73,7 +73,7 @@ bool Job::take(const Tensor& logits) {
       request.constraint(std::span(text.tokens).subspan(request.prompt.size()), allowed);
     }
     Choice choice = sampler.choose(logits, text.tokens, allowed);
-    if (std::ranges::count(request.options.stop_tokens, choice.token) > 0) {
+    if (std::ranges::contains(request.options.stop_tokens, choice.token)) {
       outbox.close(Finish::stop);
       return false;
     }

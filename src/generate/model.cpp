@@ -77,7 +77,7 @@ Tensor Model::run_checkpoint(const InferenceSession& session, std::span<const Pi
   };
   CheckpointStep step{{}, {}, {}, pieces[0].text_length};
   for (const Piece& piece : pieces) {
-    std::ranges::copy(tokens_of(piece), std::back_inserter(step.tokens));
+    step.tokens.append_range(tokens_of(piece));
     for (std::int64_t i = piece.text->read(); i < piece.end; ++i) step.positions.push_back(i);
     step.texts.push_back(caches_of(piece).begin_step(piece.count(), rows_given(piece),
                                                      piece.guesses, piece.text->fork));

@@ -119,8 +119,8 @@ gpu::Discovery open_devices(const std::string& name) {
   for (const gpu::Platform& platform : gpu::platforms()) {
     if (!name.empty() && !name.starts_with(platform.name)) continue;
     const gpu::Discovery found = platform.discover(name);
-    all.backends.insert(all.backends.end(), found.backends.begin(), found.backends.end());
-    all.absences.insert(all.absences.end(), found.absences.begin(), found.absences.end());
+    all.backends.append_range(found.backends);
+    all.absences.append_range(found.absences);
   }
   if (all.backends.empty())
     all.backends.push_back(&ops::backend_named(name));  // Throws the reason.

@@ -73,7 +73,7 @@ std::vector<std::pair<std::string, std::string>> absent_backends() {
   std::vector<std::pair<std::string, std::string>> absent;
   for (const gpu::Platform& platform : gpu::platforms()) {
     const gpu::Discovery found = platform.discover({});
-    absent.insert(absent.end(), found.absences.begin(), found.absences.end());
+    absent.append_range(found.absences);
     for (const Backend* backend : found.backends) {
       const std::string refusal = gpu::kept_refusal_of(*backend);
       if (!refusal.empty()) absent.emplace_back(backend->device().name, refusal);

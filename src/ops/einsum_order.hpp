@@ -19,7 +19,7 @@ struct OperandPair {
   std::size_t second;
 };
 
-inline bool has(std::string_view labels, char label) { return labels.find(label) != labels.npos; }
+inline bool has(std::string_view labels, char label) { return labels.contains(label); }
 
 /// Those of `labels` that are in `set`, or with `inside` false, those that are not.
 std::string filter(std::string labels, std::string_view set, bool inside = true);

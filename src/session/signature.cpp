@@ -66,8 +66,8 @@ std::vector<Tensor> Signature::bind(const Feeds& feeds) const {
   }
   if (used < feeds.size()) {
     for (const auto& [name, tensor] : feeds) {
-      require(std::ranges::count(required, name, &TensorInfo::name) > 0 ||
-                  std::ranges::count(optional, name, &TensorInfo::name) > 0,
+      require(std::ranges::contains(required, name, &TensorInfo::name) ||
+                  std::ranges::contains(optional, name, &TensorInfo::name),
               "the model has no input {}; its inputs are: {}", quote(name), names_of(required));
     }
   }

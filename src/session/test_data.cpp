@@ -24,7 +24,7 @@ Feeds load_inputs(const fs::path& folder, const std::vector<TensorInfo>& inputs)
     const fs::path file = numbered_file(folder, "input", i);
     if (!fs::exists(file)) continue;
     auto [name, tensor] = load_tensor(file);
-    if (i < inputs.size() && std::ranges::count(inputs, name, &TensorInfo::name) == 0)
+    if (i < inputs.size() && !std::ranges::contains(inputs, name, &TensorInfo::name))
       name = inputs[i].name;
     require(feeds.emplace(name, tensor).second, "{} gives input {} a second time",
             quote(file.string()), quote(name));

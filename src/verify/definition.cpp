@@ -14,7 +14,7 @@ const std::vector<Definition>& definitions() {
   static const auto all = [] {
     std::vector<Definition> list;
     for (const auto& family : {unary_definitions(), binary_definitions(), cast_definitions()}) {
-      list.insert(list.end(), family.begin(), family.end());
+      list.append_range(family);
     }
     return list;
   }();

@@ -97,7 +97,7 @@ void run_table(const Table& table, const Implementation& implementation, bool an
   report.inputs += table.size;
   for (const Report& row : rows) {
     report.mismatches += row.mismatches;
-    report.examples.insert(report.examples.end(), row.examples.begin(), row.examples.end());
+    report.examples.append_range(row.examples);
   }
   report.examples.resize(std::min(report.examples.size(), max_examples));
 }

@@ -1,6 +1,6 @@
 add_library(lanes_extended_types_test OBJECT extended_types_test.cpp)
 target_link_libraries(lanes_extended_types_test PUBLIC anybf16_headers GTest::gtest)
-set_target_properties(lanes_extended_types_test PROPERTIES CXX_STANDARD 23 CXX_EXTENSIONS ON)
+set_target_properties(lanes_extended_types_test PROPERTIES CXX_EXTENSIONS ON)
 
 add_executable(lanes_tests accuracy_test.cpp bfloat16_test.cpp division_test.cpp text_test.cpp)
 target_link_libraries(lanes_tests PRIVATE lanes_extended_types_test GTest::gtest_main)
@@ -18,6 +18,9 @@ add_executable(lanes_flushing_device devices/header_device.cpp)
 target_link_libraries(lanes_flushing_device PRIVATE anybf16_headers)
 target_compile_definitions(lanes_flushing_device PRIVATE
   ANYBF16_FLUSHES_DENORMALS=1 ANYBF16_DIVIDES_INEXACTLY=1)
+
+# The public headers need no more than this.
+set_target_properties(lanes_tests lanes_contracting_device lanes_flushing_device PROPERTIES CXX_STANDARD 20)
 
 add_executable(lanes_highway_device devices/highway_device.cpp)
 target_include_directories(lanes_highway_device PRIVATE "${devices}" "${PROJECT_SOURCE_DIR}/src")

@@ -67,7 +67,6 @@ def run(arguments: argparse.Namespace) -> None:
         name=arguments.name or arguments.model,
         weights=arguments.weights,
         device=arguments.device,
-        reproducible=arguments.reproducible,
         api_key=arguments.api_key,
         hosts={name.lower() for name in names} if is_loopback or arguments.allow_host else None,
         max_body=arguments.max_body * _MEBIBYTE,

@@ -33,7 +33,6 @@ class Settings:
     name: str
     weights: str
     device: str
-    reproducible: bool
     api_key: str | None
     hosts: Set[str] | None
     """What the Host header may name. None for anything."""
@@ -50,9 +49,7 @@ class Server:
         self._model = model
         self._settings = settings
         self._vocabulary = Vocabulary(model.text)
-        self._fingerprint = Fingerprint(
-            model, settings.weights, settings.device, settings.reproducible
-        )
+        self._fingerprint = Fingerprint(model, settings.weights, settings.device)
         self._metrics = Metrics(model.scheduler)
         self._started = int(time.time())
         self._queued = 0  # Answers, running or not.

@@ -29,11 +29,12 @@ def _files_of(model: LanguageModel) -> Iterator[Path]:
 class Fingerprint:
     """Threads, batching and speculation change no answer, and so are not part of it."""
 
-    def __init__(self, model: LanguageModel, weights: str, device: str, reproducible: bool) -> None:
+    def __init__(self, model: LanguageModel, weights: str, device: str) -> None:
         facts: list[object] = [anybf16.__version__, *map(version, _LIBRARIES), weights]
         facts += [model.path.is_dir() or model.path.name, model.context_length]
-        if device != "cpu" and not reproducible:  # Matrix units add in an order of their own.
-            facts += [d.hardware for d in anybf16.devices() if d.name.startswith(device)]
+        if device != "cpu":  # Only a device that flushes subnormals has other bits than the CPU.
+            chosen = (d for d in anybf16.devices() if d.name.startswith(device))
+            facts += [d.hardware for d in chosen if d.aspects["f32_subnormals"] == "no"]
         contents = set()
         for file in set(_files_of(model)):
             with file.open("rb") as opened:

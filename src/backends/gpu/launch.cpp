@@ -70,7 +70,7 @@ Launch& Launch::words(std::span<const std::int64_t> values) {
 Launch& Launch::fault(bool may_fault) { return buffer(gpu_.memory_.fault_record(may_fault)); }
 
 Launch& Launch::numbers(std::initializer_list<std::int64_t> values) {
-  arguments_.insert(arguments_.end(), values.begin(), values.end());
+  arguments_.append_range(values);
   return *this;
 }
 

@@ -14,8 +14,6 @@
 namespace anybf16::gpu {
 namespace {
 
-using fmt::format;
-
 /// One instruction, as an expression. Every value is a variable of its dtype's stored type.
 class Step {
  public:
@@ -25,24 +23,25 @@ class Step {
         to_(step.dtype),
         immediate_(std::move(immediate)) {
     for (const int slot : step.operands()) {
-      stored_.push_back(format("v{}", slot));
+      stored_.push_back(fmt::format("v{}", slot));
       const DType dtype = code[slot].dtype;
-      loaded_.push_back(is_float(dtype) ? format("load_{}(v{})", dtype, slot) : stored_.back());
+      loaded_.push_back(is_float(dtype) ? fmt::format("load_{}(v{})", dtype, slot)
+                                        : stored_.back());
     }
   }
 
   std::string expression() const {
     const Op op = step_.op;
-    if (op == Op::input) return format("in{}", step_.immediate + 1);
+    if (op == Op::input) return fmt::format("in{}", step_.immediate + 1);
     if (op == Op::constant)
-      return to_ == DType::f32 ? format("from_bits_f32({})", immediate_) : immediate_;
-    if (op == Op::select) return format("{} ? {} : {}", stored_[0], stored_[1], stored_[2]);
+      return to_ == DType::f32 ? fmt::format("from_bits_f32({})", immediate_) : immediate_;
+    if (op == Op::select) return fmt::format("{} ? {} : {}", stored_[0], stored_[1], stored_[2]);
     if (op == Op::cast) return cast();
     if (op == Op::round_integral) return rounded_by("round_integral_as");
     if (is_comparison(op) || is_bit_operation(op)) return infix();
     if (op == Op::signbit) {
-      return from_ == DType::f64 ? format("{} >> 63", stored_[0])
-                                 : format("is_negative({})", loaded_[0]);
+      return from_ == DType::f64 ? fmt::format("{} >> 63", stored_[0])
+                                 : fmt::format("is_negative({})", loaded_[0]);
     }
     return function();
   }
@@ -50,16 +49,16 @@ class Step {
  private:
   std::string function() const {
     const Op op = step_.op;
-    const std::string arguments = format("{}", fmt::join(loaded_, ", "));
+    const std::string arguments = fmt::format("{}", fmt::join(loaded_, ", "));
     if (from_ == DType::bf16 && op == Op::fma)
-      return format("fma_bf16_bits({})", fmt::join(stored_, ", "));
+      return fmt::format("fma_bf16_bits({})", fmt::join(stored_, ", "));
     if (from_ == DType::bf16 && op >= Op::add && op <= Op::divide)
-      return format("ARITHMETIC({}_, {})", name_of(op), arguments);
+      return fmt::format("ARITHMETIC({}_, {})", name_of(op), arguments);
     const DType variant = from_ == DType::bf16 && is_exact_unary(op) ? DType::f32 : from_;
-    std::string call = format("{}_{}({})", name_of(op), function_suffix(variant), arguments);
-    if (to_ == DType::bf16) return format("high_half({})", call);
+    std::string call = fmt::format("{}_{}({})", name_of(op), function_suffix(variant), arguments);
+    if (to_ == DType::bf16) return fmt::format("high_half({})", call);
     if (to_ == DType::f64)
-      return format("{}({})", is_sign_operation(op) ? "as_ulong" : "store_float64", call);
+      return fmt::format("{}({})", is_sign_operation(op) ? "as_ulong" : "store_float64", call);
     return call;
   }
 
@@ -67,12 +66,12 @@ class Step {
     if (from_ == DType::bf16 ||
         from_ == DType::f32) {  // The lane code sees subnormals on any device.
       const std::string_view name = step_.op == Op::not_equal ? "equal" : name_of(step_.op);
-      return format("{}is_{}({}, {})", step_.op == Op::not_equal ? "!" : "", name, loaded_[0],
-                    loaded_[1]);
+      return fmt::format("{}is_{}({}, {})", step_.op == Op::not_equal ? "!" : "", name, loaded_[0],
+                         loaded_[1]);
     }
     switch (step_.op) {
 #define ANYBF16_INFIX(name, symbol) \
-  case Op::name: return format("{} " #symbol " {}", loaded_[0], loaded_[1]);
+  case Op::name: return fmt::format("{} " #symbol " {}", loaded_[0], loaded_[1]);
       ANYBF16_COMPARISONS(ANYBF16_INFIX)
       ANYBF16_BIT_OPERATIONS(ANYBF16_INFIX)
 #undef ANYBF16_INFIX
@@ -82,8 +81,8 @@ class Step {
 
   std::string rounded_by(std::string_view function) const {
     const bool random = step_.rounding == Rounding::stochastic;
-    return format("{}({}, {}, {})", function, loaded_[0], static_cast<int>(step_.rounding),
-                  random ? format("random_word({}, index)", immediate_) : "0u");
+    return fmt::format("{}({}, {}, {})", function, loaded_[0], static_cast<int>(step_.rounding),
+                       random ? fmt::format("random_word({}, index)", immediate_) : "0u");
   }
 
   std::string cast() const {
@@ -91,23 +90,25 @@ class Step {
     const bool nearest = step_.rounding == Rounding::nearest_even;
     if (to_ == DType::f16) return rounded_by("f32_to_f16_as");
     if (to_ == DType::bf16) {
-      if (from_ != DType::f32) return format("store_bfloat16(coarse_odd_from_i32({}))", x);
-      return nearest ? format("store_bfloat16({})", x)
-                     : format("high_half({})", rounded_by("round_bf16_as"));
+      if (from_ != DType::f32) return fmt::format("store_bfloat16(coarse_odd_from_i32({}))", x);
+      return nearest ? fmt::format("store_bfloat16({})", x)
+                     : fmt::format("high_half({})", rounded_by("round_bf16_as"));
     }
     if (!nearest)
-      return format("odd_from_{0}(high_word({1}), (u32){1})", function_suffix(from_), stored_[0]);
+      return fmt::format("odd_from_{0}(high_word({1}), (u32){1})", function_suffix(from_),
+                         stored_[0]);
     const bool from_f32 = is_float(from_) && from_ != DType::f64;
-    if (to_ == DType::boolean) return from_f32 ? format("!is_zero({})", x) : format("{} != 0", x);
+    if (to_ == DType::boolean)
+      return from_f32 ? fmt::format("!is_zero({})", x) : fmt::format("{} != 0", x);
     if (to_ == DType::f64)
-      return format(fmt::runtime(from_f32 ? "f64_bits_of({})" : "as_ulong((double){})"), x);
-    if (to_ == DType::f32 && from_ == DType::f64) return format("canonical((float){})", x);
+      return fmt::format(fmt::runtime(from_f32 ? "f64_bits_of({})" : "as_ulong((double){})"), x);
+    if (to_ == DType::f32 && from_ == DType::f64) return fmt::format("canonical((float){})", x);
     if (!is_float(from_) || is_float(to_)) return x;  // The assignment converts.
     return visit_builtin(to_, [&]<class T>(T) {
       using Limits = std::numeric_limits<T>;
-      return format("SATURATED(STORED({}), {}, {:a}f, {:a}f, {}ul)", to_, x,
-                    static_cast<double>(Limits::min()), std::ldexp(1.0, Limits::digits),
-                    static_cast<std::uint64_t>(Limits::max()));
+      return fmt::format("SATURATED(STORED({}), {}, {:a}f, {:a}f, {}ul)", to_, x,
+                         static_cast<double>(Limits::min()), std::ldexp(1.0, Limits::digits),
+                         static_cast<std::uint64_t>(Limits::max()));
     });
   }
 
@@ -137,8 +138,8 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
   std::string input_list;
   std::string later_list;
   for (std::size_t i = 0; i < input_types.size(); ++i) {
-    parameters += format(", STORED({}) in{}", input_types[i], i + 1);
-    const std::string entry = format(" X({}, {})", i + 1, input_types[i]);
+    parameters += fmt::format(", STORED({}) in{}", input_types[i], i + 1);
+    const std::string entry = fmt::format(" X({}, {})", i + 1, input_types[i]);
     input_list += entry;
     if (i > 0) later_list += entry;
   }
@@ -148,27 +149,27 @@ ProgramSource::ProgramSource(const Program& program, const std::vector<DType>& i
   const auto steps = program.code();
   for (std::size_t slot = 0; slot < steps.size(); ++slot) {
     const Instruction& step = steps[slot];
-    const std::string extra = format("extra{}", slot);
+    const std::string extra = fmt::format("extra{}", slot);
     const bool looked_up = with_tables && step.dtype == DType::bf16 && is_costly_unary(step.op);
     only_looks_up =
         looked_up && steps.size() == 2 && input_types.size() == 1 && steps[0].op == Op::input;
     if (looked_up || step.op == Op::constant || step.rounding == Rounding::stochastic) {
       const std::string_view type = looked_up ? "GLOBAL const ushort*" : "long";
-      parameters += format(", {} {}", type, extra);
-      extra_list += format(" X({}, {})", type, extra);
+      parameters += fmt::format(", {} {}", type, extra);
+      extra_list += fmt::format(" X({}, {})", type, extra);
       extras.push_back({slot, looked_up});
     }
     if ((step.op == Op::divide || step.op == Op::fmod) && is_integer(step.dtype)) {
-      body += format("  if (v{} == 0) report_fault(fault, FAULT_DIVISION_BY_ZERO, 0, 0);\n",
-                     step.slots[1]);
+      body += fmt::format("  if (v{} == 0) report_fault(fault, FAULT_DIVISION_BY_ZERO, 0, 0);\n",
+                          step.slots[1]);
       may_fault = true;
     }
-    body += format("  const STORED({}) v{} = {};\n", step.dtype, slot,
-                   looked_up ? format("{}[v{}]", extra, step.slots[0])
-                             : Step(steps, step, extra).expression());
+    body += fmt::format("  const STORED({}) v{} = {};\n", step.dtype, slot,
+                        looked_up ? fmt::format("{}[v{}]", extra, step.slots[0])
+                                  : Step(steps, step, extra).expression());
   }
 
-  code = format(
+  code = fmt::format(
       "{}#define INPUTS(X){}\n#define LATER_INPUTS(X){}\n#define EXTRAS(X){}\n"
       "ALWAYS_INLINE STORED(OUT) compute(GLOBAL long* fault, long index{}) {{\n{}  return "
       "v{};\n}}\n",

@@ -24,7 +24,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool lists(const std::string& comma_separated, const std::string& name) {
-  return ("," + comma_separated + ",").find("," + name + ",") != std::string::npos;
+  return ("," + comma_separated + ",").contains("," + name + ",");
 }
 
 /// mountinfo writes a space or a backslash in a path as a backslash and three octal digits.
@@ -102,7 +102,7 @@ CpuSet affinity_of(pid_t thread) {
 std::vector<std::string> openmp_libraries() {
   std::vector<std::string> paths;
   const auto collect = [](dl_phdr_info* library, std::size_t, void* found) {
-    if (fs::path(library->dlpi_name).filename().native().find("omp") != std::string::npos)
+    if (fs::path(library->dlpi_name).filename().native().contains("omp"))
       static_cast<std::vector<std::string>*>(found)->emplace_back(library->dlpi_name);
     return 0;
   };

@@ -44,7 +44,7 @@ Config Config::read(const std::filesystem::path& file) {
 
 Config Config::over(const Config& defaults) const {
   Config both = *this;
-  both.layers_.insert(both.layers_.end(), defaults.layers_.begin(), defaults.layers_.end());
+  both.layers_.append_range(defaults.layers_);
   return both;
 }
 

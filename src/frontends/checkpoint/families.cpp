@@ -134,7 +134,7 @@ Architecture qwen2(const Config& config) {
   const auto sliding = read_layer_types(config, model, sliding_attention, [&](std::int64_t i) {
     return slides && i >= config.get<std::int64_t>("max_window_layers");
   });
-  config.check(slides || std::ranges::count(sliding, true) == 0, "layer_types",
+  config.check(slides || !std::ranges::contains(sliding, true), "layer_types",
                "has windows, but use_sliding_window is off");
   return model;
 }
@@ -157,7 +157,7 @@ Architecture qwen3_moe(const Config& config) {
   model.experts.renormalizes = config.flag("norm_topk_prob");
   const auto dense = config.find<std::vector<std::int64_t>>("mlp_only_layers");
   for (std::int64_t i = 0; i < std::ssize(model.layers); ++i) {
-    if ((dense && std::ranges::count(*dense, i) > 0) ||
+    if ((dense && std::ranges::contains(*dense, i)) ||
         (i + 1) % config.count("decoder_sparse_step") != 0)
       continue;
     model.layers[i].has_experts = true;
@@ -207,7 +207,7 @@ Architecture lfm2(const Config& config) {
                  .down = "w2"};
   const auto attending = config.find<std::vector<std::int64_t>>("full_attn_idxs");
   read_layer_types(config, model, "conv", [&](std::int64_t i) {
-    return attending && std::ranges::count(*attending, i) == 0;
+    return attending && !std::ranges::contains(*attending, i);
   });
 
   std::int64_t size = config.count("block_ff_dim", model.layers[0].mlp_size);

@@ -31,7 +31,7 @@ bool is_idle(std::string_view name, const Architecture& model) {
       // Buffers that follow from the configuration.
       ".rotary_emb.", ".attn.bias", ".attn.masked_bias"};
   const std::string path = fmt::format(".{}", name);
-  const auto has = [&](std::string_view part) { return path.find(part) != std::string::npos; };
+  const auto has = [&](std::string_view part) { return path.contains(part); };
   for (std::size_t i = 0; i < model.layers.size(); ++i) {
     const std::string attention = fmt::format(".layers.{}.self_attn.", i);
     if (model.layers[i].borrows_keys_of && (has(attention + "k_") || has(attention + "v_")))

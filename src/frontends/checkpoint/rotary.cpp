@@ -163,7 +163,7 @@ void refuse_unknown_parameters(const Config& rope) {
       // These say how a model was trained, and how it places the parts of an image.
       "finetuned", "mrope_interleaved", "mrope_section"};
   for (const std::string& name : rope.names()) {
-    if (std::ranges::count(known, name) == 0) rope.refuse(name);
+    if (!std::ranges::contains(known, name)) rope.refuse(name);
   }
 }
 

@@ -61,9 +61,7 @@ std::size_t Step::add_recurrent_slot(DType dtype, const Dims& shape) {
   return result_.rules.recurrent_bytes.size() - 1;
 }
 
-void Step::set_present(const Values& values) {
-  result_.graph.outputs.insert(result_.graph.outputs.end(), values.begin(), values.end());
-}
+void Step::set_present(const Values& values) { result_.graph.outputs.append_range(values); }
 
 void Step::set_logits(ValueId logits) { result_.graph.outputs[0] = logits; }
 

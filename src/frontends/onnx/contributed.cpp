@@ -179,7 +179,7 @@ void require_implemented(const onnx::NodeProto& node) {
   for (const AttributeProto& given : node.attribute()) {
     const auto only = std::ranges::find(op.restrictions, given.name(), &Restriction::name);
     if (only == op.restrictions.end()) continue;
-    require(std::ranges::count(only->allowed, given.i()) > 0,
+    require(std::ranges::contains(only->allowed, given.i()),
             "attribute {} is {}, but only {} is supported", quote(given.name()), given.i(),
             fmt::join(only->allowed, " or "));
   }

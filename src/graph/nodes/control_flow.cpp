@@ -23,7 +23,7 @@ Tensors some_inputs(const Call& in, std::size_t first, std::size_t count) {
 }
 
 Tensors joined(Tensors a, const Tensors& b) {
-  a.insert(a.end(), b.begin(), b.end());
+  a.append_range(b);
   return a;
 }
 

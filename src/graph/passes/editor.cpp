@@ -131,7 +131,7 @@ std::vector<Origin> Editor::drop_uses(Values ids) {
     if (node == nullptr ||
         std::ranges::any_of(node->outputs, [&](ValueId x) { return uses_[x] > 0; }))
       continue;
-    ids.insert(ids.end(), node->inputs.begin(), node->inputs.end());
+    ids.append_range(node->inputs);
     gone.push_back(std::move(node->origin));
     unlink(producers_[id]);
   }

@@ -63,7 +63,7 @@ void fuse_into(Editor& editor, Node& second_product) {
 
   Values inputs = editor.producer(products)->inputs;
   inputs.push_back(second_product.inputs[1]);
-  inputs.insert(inputs.end(), operands.begin(), operands.end());
+  inputs.append_range(operands);
   editor.fuse(second_product, std::move(attention), std::move(inputs));
 }
 

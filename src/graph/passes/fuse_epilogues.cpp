@@ -37,7 +37,7 @@ void fuse_into_source(Editor& editor, Node& node) {
     }
   };
   std::visit(attach, operation);
-  inputs.insert(inputs.end(), split->operands.begin(), split->operands.end());
+  inputs.append_range(split->operands);
   const std::string name = source.origin.name;
   editor.fuse(node, std::move(operation), std::move(inputs));
   node.origin.name = name;

@@ -57,7 +57,7 @@ std::optional<SplitEpilogue> split_epilogue(Editor& editor, const Node& node,
       // A cast alone is not worth a pass of its own.
       const Instruction& step = code[operand];
       if (step.op == Op::cast && code[step.slots[0]].op == Op::input) operand = step.slots[0];
-      if (std::ranges::count(sources, operand) == 0) sources.push_back(operand);
+      if (!std::ranges::contains(sources, operand)) sources.push_back(operand);
     }
   }
   if (sources.size() > Program::max_inputs) return std::nullopt;

@@ -34,7 +34,7 @@ Words with_half_for_bfloat_arithmetic(const Words& binary) {
   Words result(binary.begin(), binary.begin() + header_words);
   const auto append = [&](std::uint32_t opcode, const Words& operands) {
     result.push_back((operands.size() + 1) << 16 | opcode);
-    result.insert(result.end(), operands.begin(), operands.end());
+    result.append_range(operands);
   };
   bool has_arithmetic = false;
   bool allows_second_half = false;

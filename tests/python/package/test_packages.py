@@ -131,7 +131,7 @@ PROGRAMS = {
 @pytest.mark.parametrize("component", PROGRAMS)
 def test_cmake_finds_each_component(component, tmp_path):
     (tmp_path / "main.cpp").write_text(PROGRAMS[component])
-    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.25)
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 4.4)
         project(app CXX)
         find_package(anybf16 0.1 REQUIRED COMPONENTS {component})
         add_executable(app main.cpp)

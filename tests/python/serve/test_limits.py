@@ -147,7 +147,7 @@ def test_what_keeps_it_from_starting(folder):
 def test_the_fingerprint_follows_what_can_change_an_answer(tmp_path):
     def fingerprint(weights="bf16", **options):
         model = anybf16.LanguageModel(tmp_path, weights=weights, **options)
-        return str(Fingerprint(model, weights, "cpu", False))
+        return str(Fingerprint(model, weights, "cpu"))
 
     chat_folder(tmp_path)
     found = [fingerprint()]

@@ -143,7 +143,7 @@ bool PackedWeights::try_to_code(const Tensor& matrix) {
   patches_.reserve(matrix.size() / weights_per_patch - allowed + bands);
   first_patches_.push_back(0);
   for (const std::vector<Patch>& of_band : patches) {
-    patches_.insert(patches_.end(), of_band.begin(), of_band.end());
+    patches_.append_range(of_band);
     patches_.push_back({0, 0, Patch::max_steps});
     first_patches_.push_back(std::ssize(patches_));
   }

@@ -111,9 +111,7 @@ class OpenClDriver final : public Driver {
     const auto text = [&](cl_device_info name) { return property<std::string>(device, name); };
     const std::string extensions = text(CL_DEVICE_EXTENSIONS);
     const std::string extra(os::setting("ANYBF16_OPENCL_OPTIONS"));
-    const auto has = [](const std::string& list, const char* word) {
-      return list.find(word) != list.npos;
-    };
+    const auto has = [](const std::string& list, const char* word) { return list.contains(word); };
     const auto floats = property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG);
     const bool is_cpu =
         (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;

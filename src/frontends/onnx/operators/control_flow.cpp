@@ -12,7 +12,7 @@ namespace {
 
 template <class T>
 std::vector<T> joined(std::vector<T> a, const std::vector<T>& b) {
-  a.insert(a.end(), b.begin(), b.end());
+  a.append_range(b);
   return a;
 }
 
