@@ -27,6 +27,7 @@ dependencies:
   - clblast
   - eigen
   - cuda-cudart-dev
+  - cuda-nvdisasm
   - cuda-nvrtc-dev
   - libcublas-dev
   - ruff

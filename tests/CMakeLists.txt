@@ -41,7 +41,7 @@ target_link_libraries(frugal_layer PRIVATE anybf16_own_libstdcxx)
 set(intel "OCL_ICD_VENDORS=${PROJECT_SOURCE_DIR}/.conda/etc/OpenCL/vendors/intel-ocl-cpu.icd")
 set(pocl "OCL_ICD_VENDORS=${PROJECT_SOURCE_DIR}/.conda-pocl/etc/OpenCL/vendors")
 set(as_gpu ANYBF16_OPENCL_AS_GPU=1)
-add_device_test(devices_intel -Nvrtc.*:SmallDevice.* ${intel} ${as_gpu})
+add_device_test(devices_intel -Nvrtc*:SmallDevice.* ${intel} ${as_gpu})
 add_device_test(devices_pocl Aspects.*:EveryDevice.*float* ${pocl} ${as_gpu})
 add_device_test(devices_sized_for_a_cpu EveryDevice.*float* ${intel})
 add_device_test(devices_flushing_without_f64 Aspects.*:EveryDevice.*/bfloat16 ${intel}
@@ -55,6 +55,9 @@ if(ANYBF16_CUDA)
     add_device_test(cuda_compiles_for_sm_${sm} Nvrtc.*/sm_${sm}
       "LD_LIBRARY_PATH=${PROJECT_SOURCE_DIR}/.conda-nvrtc/nvidia/cuda_nvrtc/lib")
   endforeach()
+  find_program(NVDISASM nvdisasm REQUIRED)
+  set_source_files_properties(backends/cuda_test.cpp PROPERTIES COMPILE_DEFINITIONS "NVDISASM=\"${NVDISASM}\"")
+  add_device_test(cuda_machine_code NvrtcMachineCode.*)
 
   add_subdirectory(cuda_stand_in)
   set(stand_in "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/cuda_stand_in" OCL_ICD_VENDORS=/nonexistent)

@@ -7,6 +7,7 @@
 
 #include "backends/gpu/elementwise.hpp"
 #include "backends/gpu/launch.hpp"
+#include "backends/gpu/tiles.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 
@@ -15,8 +16,6 @@ namespace {
 
 using primitive::Matmul;
 
-/// The elements that move together, which for bf16 are the widest load.
-constexpr int run_of_terms = 8;
 int tune(const char* name, int usual) {
   const char* v = getenv(name);
   return v ? atoi(v) : usual;
@@ -54,12 +53,30 @@ void multiply_rows(const Matmul& work) {
                                        ceil_div(s.k, blocks) * run);
 }
 
+/// `describe_left` adds the macros and the arguments that say how to read the left operand.
+void run_tiled(const Matmul& work, bool may_be_large,
+               const std::function<void(Launch&)>& describe_left) {
+  constexpr Tiling large{16, 16, 8, 8, 16};
+  Tiling small{16, 16, 4, 4, 32};
+  if (tune("T_TILE", 0) == 1) small = {8, 16, 8, 4, 16};
+  if (tune("T_TILE", 0) == 2) small = {8, 16, 4, 4, 32};
+  if (tune("T_TILE", 0) == 3) small = {16, 16, 8, 4, 16};
+  const Sizes s(work);
+  const bool is_large = may_be_large && size_of(work.a.dtype()) + size_of(work.b.dtype()) == 4 &&
+                        tune("T_LARGE", 1) && large.is_filled_by(s.batch, s.m, s.n);
+  const Tiling& tiling = is_large ? large : small;
+  const bool by_columns = s.n_stride != 1;
+  Launch launch = tiling.start("product_tiled", "tiled");
+  describe(launch.define("BY_COLUMNS", int{by_columns}), work);
+  describe_left(launch.numbers({has_aligned_lines(work.b, by_columns ? -2 : -1, run_of_terms)}));
+  tiling.run(launch, s.batch, s.m, s.n, s.k);
+}
+
 bool suits_rows(const Matmul& work) {
   return work.a.shape(-2) <= 2 || size_of(work.out.dtype()) == 8;
 }
 
-/// In the other kernels an item takes all terms of a sum, and this many take too long.
-bool has_long_sums(const Matmul& work) { return work.a.shape(-1) > 1 << 16; }
+bool has_long_sums(const Matmul& work) { return work.a.shape(-1) > most_terms_of_an_item; }
 
 /// Multiplies many contraction blocks as one batch, and adds their results in order with a scan.
 void multiply_in_blocks(const Matmul& work) {
@@ -150,39 +167,27 @@ bool has_aligned_lines(const Tensor& x, int axis, std::int64_t run) {
 }
 
 void multiply_tiled(const Matmul& work, const Tensor& row_marks, const Tensor& column_marks) {
-  struct Tiling {
-    int group_m, group_n, rows, columns, terms;
-  };
-  constexpr Tiling large{16, 16, 8, 8, 16};
-  Tiling small{16, 16, 4, 4, 32};
-  if (tune("T_TILE", 0) == 1) small = {8, 16, 8, 4, 16};
-  if (tune("T_TILE", 0) == 2) small = {8, 16, 4, 4, 32};
-  if (tune("T_TILE", 0) == 3) small = {16, 16, 8, 4, 16};
-  const Gpu& gpu = Gpu::current();
-  const Tensor a = gpu.buffers().resident(work.a);
-  const Tensor b = gpu.buffers().resident(work.b);
-  const Sizes s(work);
-  const auto count_of = [&](const Tiling& t) {
-    return s.batch * ceil_div(s.m, t.group_m * t.rows) * ceil_div(s.n, t.group_n * t.columns);
-  };
-  // Large tiles must be mostly full, and enough to keep each compute unit busy several times.
-  const bool is_large = !row_marks && size_of(a.dtype()) + size_of(b.dtype()) == 4 &&
-                        tune("T_LARGE", 1) && count_of(small) >= 3 * count_of(large) &&
-                        count_of(large) >= std::max(3 * gpu.info().limits.compute_units / 2, 4);
-  Tiling t = is_large ? large : small;
-  const bool by_columns = s.n_stride != 1;
-  Launch launch("product_tiled", "tiled", t.group_m * t.group_n);
-  launch.define("GROUP_N", t.group_n).define("ROWS", t.rows).define("COLUMNS", t.columns);
-  launch.define("TILE_K", t.terms)
-      .define("RUN", run_of_terms)
-      .define("BY_COLUMNS", int{by_columns});
-  describe(launch.define("ONLY_MARKED", row_marks ? 1 : 0), {a, b, work.bias, work.out});
-  launch.numbers({has_aligned_lines(a, -1, run_of_terms),
-                  has_aligned_lines(b, by_columns ? -2 : -1, run_of_terms)});
-  t.group_m = launch.group_size() / t.group_n;
-  launch.tensor(row_marks)
-      .tensor(column_marks)
-      .run_groups(count_of(t), s.k * t.rows * t.columns / 32);
+  const Memory& memory = Gpu::current().buffers();
+  const Tensor a = memory.resident(work.a);
+  run_tiled({a, memory.resident(work.b), work.bias, work.out}, !row_marks, [&](Launch& launch) {
+    launch.define("WINDOWS", 0).define("ONLY_MARKED", row_marks ? 1 : 0);
+    launch.numbers({has_aligned_lines(a, -1, run_of_terms)}).tensor(row_marks).tensor(column_marks);
+  });
+}
+
+bool is_best_in_tiles(const Matmul& work) {
+  return !suits_rows(work) && !has_long_sums(work) && !goes_to_matrix_units(work);
+}
+
+void multiply_windows(const Matmul& work, std::span<const std::int64_t> window, std::int64_t rank,
+                      std::int64_t channels) {
+  const Tensor b = Gpu::current().buffers().resident(work.b);
+  run_tiled({work.a, b, work.bias, work.out}, true, [&](Launch& launch) {
+    const bool in_runs =
+        channels % run_of_terms == 0 && has_aligned_lines(work.a, -1, run_of_terms);
+    launch.define("WINDOWS", 1).define("ONLY_MARKED", 0);
+    launch.numbers({in_runs}).words(window).numbers({rank, channels});
+  });
 }
 
 void finish_product(const Matmul& work, const Tensor& sums) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "backends/gpu/gpu.hpp"
 #include "backends/gpu/layout.hpp"
@@ -34,6 +35,15 @@ constexpr std::int64_t most_rows_by_columns = 32;
 /// among theirs are written.
 void multiply_tiled(const primitive::Matmul& work, const Tensor& row_marks = {},
                     const Tensor& column_marks = {});
+
+/// Whether the tiled kernel can take this product, and matrix units would not.
+bool is_best_in_tiles(const primitive::Matmul& work);
+
+/// The product of a convolution's windows with its filter. `work.a` has the shape of the windows,
+/// and the start and the strides of the image, which is on the device. `window` has the words of
+/// kernels/taps.cl for `rank` axes, and each tap has `channels` terms.
+void multiply_windows(const primitive::Matmul& work, std::span<const std::int64_t> window,
+                      std::int64_t rank, std::int64_t channels);
 
 /// Whether the current device and context give this product to matrix units.
 bool goes_to_matrix_units(const primitive::Matmul& work);

@@ -21,17 +21,23 @@ Launch start(std::string_view file, const std::string& name, const Tensor& in, c
   return launch.define("WHOLE_GROUPS", int{whole_groups}).accumulate(in.dtype());
 }
 
-Launch start_combining(const std::string& name, Op op, const Tensor& in, const Tensor& out) {
-  return start("reduce", name, in, out).combine_by(op).define("OPERANDS", 2);
+Launch start_combining(const std::string& name, Op op, const Tensor& in, const Tensor& out,
+                       bool whole_groups = false) {
+  return start("reduce", name, in, out, whole_groups).combine_by(op).define("OPERANDS", 2);
 }
 
 void scan(const primitive::Scan& work) {
+  constexpr std::int64_t long_line = 256;
+  constexpr std::int64_t few_lines = 256;
   const Tensor& values = work.values;
   const std::int64_t count = values.shape(0) * values.shape(2);
-  start_combining("scan", work.op, values, values)
-      .tensor(values)
-      .numbers({count, values.shape(1), values.shape(2)})
-      .run_turns(count, values.shape(1), 2);
+  // With an item for each line, neighbouring items would read far apart, or there would be too few.
+  const bool whole_groups =
+      values.shape(1) >= long_line && (values.shape(2) == 1 || count <= few_lines);
+  Launch launch = start_combining("scan", work.op, values, values, whole_groups);
+  launch.tensor(values).numbers({count, values.shape(1), values.shape(2)});
+  launch.run_turns(whole_groups ? count * launch.group_size() : count, values.shape(1),
+                   whole_groups ? 1 : 2);
 }
 
 void reduce(const primitive::Reduce& work) {
@@ -132,7 +138,7 @@ void add_reduce_kernels(Backend& backend) {
          return fused.work.in.shape(-1) <= longest_team_row && can_run(fused.epilogue);
        }});
   backend.add<primitive::Scan>(
-      {"scan.items", "an item for each line, since its order is fixed", scan});
+      {"scan.items", "one item adds each line, since its order is fixed", scan});
   backend.add<primitive::TopK>({"top_k.rounds", "a group searches each row k times", top_k});
 }
 

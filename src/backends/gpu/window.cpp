@@ -3,6 +3,7 @@
 
 #include "backends/gpu/elementwise.hpp"
 #include "backends/gpu/launch.hpp"
+#include "backends/gpu/product.hpp"
 #include "core/element.hpp"
 #include "core/shapes.hpp"
 
@@ -12,24 +13,28 @@ namespace {
 using primitive::Conv;
 using primitive::Window;
 
-/// As kernels/window.cl lists them.
+/// As kernels/taps.cl lists them.
 constexpr int words_per_axis = 6;
 
-/// `out` has the result's shape. The items write `count` pixels or lines to `target`.
-Launch start(const std::string& name, const Window& window, const Tensor& in, const Tensor& out,
-             const Tensor& target, std::int64_t count) {
+std::vector<std::int64_t> words_of(const Window& window, const Tensor& in, const Tensor& out) {
   std::vector<std::int64_t> axes;
   for (int axis = window.size.size() - 1; axis >= 0; --axis) {
     axes.insert(axes.end(),
                 {in.shape(1 + axis), out.shape(1 + axis), window.size[axis], window.strides[axis],
                  window.dilations[axis], window.pads_before[axis]});
   }
+  return axes;
+}
+
+/// `out` has the result's shape. The items write `count` pixels or lines to `target`.
+Launch start(const std::string& name, const Window& window, const Tensor& in, const Tensor& out,
+             const Tensor& target, std::int64_t count) {
   Launch launch("window", name);
   launch.define("IN", in.dtype())
       .define("OUT", target.dtype())
       .tensor(target)
       .tensor(in)
-      .words(axes);
+      .words(words_of(window, in, out));
   return launch.numbers({window.size.size(), element_count(window.size), in.shape(-1), count});
 }
 
@@ -71,8 +76,9 @@ void depthwise(const Conv& work) {
   launch.run_items(items, work.filter.shape(1) * tap_cost);
 }
 
-/// Writes the windows of a bounded number of pixels at a time to memory, as the rows of a product.
-void unfolded(const Conv& work) {
+/// The windows are the rows of a product. The tiled kernel gathers them itself. For matrix units
+/// and the other kernels they are written to memory, a bounded number at a time.
+void convolve_as_product(const Conv& work) {
   constexpr std::int64_t max_elements = 32 << 20;
   const Gpu& gpu = Gpu::current();
   const Tensor in = gpu.buffers().resident(work.in);
@@ -87,8 +93,17 @@ void unfolded(const Conv& work) {
   };
   if (is_pointwise(work.window)) return multiply(*in.try_reshape({pixels, groups, k}), out);
 
-  const DType bits = bits_type(in.dtype());
   const std::int64_t channels = in.shape(-1) / groups;
+  const Tensor by_group = out.move_axis(1, 0);
+  const auto rows_with = [&](const Dims& strides) {
+    return in.as_strided({groups, pixels, k}, strides);
+  };
+  if (is_best_in_tiles({rows_with({k, groups * k, 1}), work.filter, bias, by_group})) {
+    return multiply_windows({rows_with({channels, in.shape(-1), 1}), work.filter, bias, by_group},
+                            words_of(work.window, in, work.out), work.window.size.size(), channels);
+  }
+
+  const DType bits = bits_type(in.dtype());
   const std::int64_t width = gpu.is_cpu() ? 1 : std::min<std::int64_t>(channels, 32);
   const std::int64_t step = ceil_div(max_elements, groups * k);
   for (std::int64_t first = 0; first < pixels; first += step) {
@@ -108,7 +123,7 @@ void unfolded(const Conv& work) {
 void add_window_kernels(Backend& backend) {
   backend.add<Conv>(
       {"conv.depthwise", "each channel has a filter of its own", depthwise, 1, is_depthwise});
-  backend.add<Conv>({"conv.unfolded", "windows become the rows of a product", unfolded});
+  backend.add<Conv>({"conv.product", "windows become the rows of a product", convolve_as_product});
   backend.add<primitive::Pool>({"pool.items", "an item for a few channels of each result", pool});
 }
 

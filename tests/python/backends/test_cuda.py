@@ -80,7 +80,9 @@ def test_matrix_units_and_replayed_steps(card, names):
 def feed_tokens(folder, layers, **others):
     """Feeds a Llama four tokens in turn. Returns the last run, and the driver's calls for each."""
     one = tensors_of("mistral")
-    tensors = {k.replace("layers.0", f"layers.{i}"): x for k, x in one.items() for i in range(layers)}
+    tensors = {
+        k.replace("layers.0", f"layers.{i}"): x for k, x in one.items() for i in range(layers)
+    }
     save(folder, "llama", tensors, num_hidden_layers=layers)
     code = """if True:
         import anybf16, sys
@@ -133,7 +135,7 @@ def test_the_host_cannot_touch_device_memory():
     ("fault", "kernel", "symptom"),
     [
         (
-            "edit:BY_COLUMNS)\n    }\n    synchronize();=>BY_COLUMNS)}",
+            "edit:#define GROUP_M=>#undef synchronize\n#define synchronize()\n#define GROUP_M",
             "product.tiled",
             "barrier is missing",
         ),

@@ -68,12 +68,19 @@ def test_infinities_nans_and_subnormals_come_out_as_on_the_cpu():
 @pytest.mark.parametrize("power", [-24, 24])
 def test_a_llama_with_scaled_projections_stays_right(power, tmp_path):
     tensors = tensors_of("mistral")
-    for name, exponent in [("v_proj", power), ("o_proj", -power), ("up_proj", power), ("down_proj", -power)]:
+    for name, exponent in [
+        ("v_proj", power),
+        ("o_proj", -power),
+        ("up_proj", power),
+        ("down_proj", -power),
+    ]:
         (key,) = (key for key in tensors if name in key)
         tensors[key] = scaled(tensors[key], exponent)
     save(tmp_path, tensors=tensors, sliding_window=None)
     positions = np.arange(60)[None]
     feeds = dict(input_ids=positions, position_ids=positions, num_logits_to_keep=np.array(0))
     feeds |= {f"past_key_values.0.{x}": np.zeros((1, 2, 0, 16), BF16) for x in ("key", "value")}
-    ours, cpu = (session(tmp_path, d, reproducible=False).run(None, feeds)[0] for d in (DEVICE, "cpu"))
+    ours, cpu = (
+        session(tmp_path, d, reproducible=False).run(None, feeds)[0] for d in (DEVICE, "cpu")
+    )
     assert relative_error(ours, cpu) < 4e-3

@@ -112,7 +112,10 @@ def test_binaries_are_cached_for_every_shape_and_rebuilt_if_damaged(tmp_path):
     for verdict in Path(os.environ["ANYBF16_CACHE_DIR"]).glob("*.verdict"):
         shutil.copy(verdict, tmp_path)
     first = run("test_data_set_0")
-    assert run("test_data_set_1") == first
+    both = run("test_data_set_1")
+    assert first.items() <= both.items()
+    assert len(both) <= len(first) + 1  # The last product has a variant for its number of rows.
+    assert run("test_data_set_0") == both
 
     cut, flipped, *intact = first
     cut.write_bytes(cut.read_bytes()[:1000])

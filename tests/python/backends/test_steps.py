@@ -16,7 +16,9 @@ TOKENS = np.random.default_rng(0).integers(VOCABULARY, size=300).tolist()
 @pytest.mark.parametrize(("kind", "window"), [("mistral", None), ("gemma2", 3), ("mixtral", None)])
 def test_steps_across_the_end_of_a_page_and_back(kind, window, tmp_path):
     def logits(device):
-        decoder = anybf16.Decoder(session(save(tmp_path, kind, sliding_window=window), device, False))
+        decoder = anybf16.Decoder(
+            session(save(tmp_path, kind, sliding_window=window), device, False)
+        )
         rows = [decoder.feed(TOKENS[:251], all_logits=True)]
         rows += [decoder.feed([token]) for token in TOKENS[251:262]]
         decoder.rewind(254)

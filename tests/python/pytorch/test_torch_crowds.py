@@ -4,8 +4,10 @@ import anybf16
 import numpy as np
 import pytest
 from crowds import assert_a_crowd_changes_no_answer
-from random_checkpoints import edit_config, random_config, save_random
 from support import DEVICE, assert_same_bits, session
+
+pytest.importorskip("transformers")
+from random_checkpoints import edit_config, random_config, save_random
 
 
 @pytest.mark.parametrize("seed", range(3))

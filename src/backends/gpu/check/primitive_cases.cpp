@@ -52,8 +52,8 @@ Tensor sum(const Backend& backend, const Tensor& rows) {
   return out;
 }
 
-Tensor scan(const Backend& backend, DType t) {
-  Tensor values = placed(backend, sample(t, {3, 40, 2}));
+Tensor scan(const Backend& backend, DType t, std::int64_t length = 43) {
+  Tensor values = placed(backend, sample(t, {3, length, 2}));
   backend.launch(Scan{Op::add, values});
   return values;
 }
@@ -124,12 +124,12 @@ Tensor norm(const Backend& backend, DType t, std::int64_t length = 100) {
   return out;
 }
 
-/// `filter` is for six channels.
 Tensor conv(const Backend& backend, const Tensor& filter) {
+  const std::int64_t given = filter.shape(0) * filter.shape(1) / element_count(window.size);
   const DType t = filter.dtype();
   const std::int64_t channels = filter.shape(0) * filter.shape(2);
   Tensor out = unwritten(backend, t, windows_with(channels));
-  backend.launch(Conv{sample(t, {2, 6, 7, 6}, 1), filter,
+  backend.launch(Conv{sample(t, {2, 6, 7, given}, 1), filter,
                       sample(accumulator_type(t), {channels}, 2), out, window});
   return out;
 }
@@ -243,6 +243,7 @@ void add_primitive_cases(DType t, std::vector<Case>& cases) {
   add("8-bit product", [=](auto& on) { return quantized_product(on, t, 8, 6); });
   if (t != DType::bf16) return;
   add("packed product", packed_product);
+  add("4-bit product of many rows", [=](auto& on) { return quantized_product(on, t, 4, 70); });
   add("product of few rows", [](auto& on) { return product_by_columns(on, 1, 2400); });
   add("product in any order",
       [](auto& on) { return product_in_any_order(on, {2, 7, 45}, {2, 45, 19}); });
@@ -263,6 +264,10 @@ void add_size_cases(std::vector<Case>& cases) {
        {"product of two short rows", [](auto& on) { return product_by_columns(on, 2, 72); }},
        {"large product", large_product},
        {"4-bit product of three rows", [](auto& on) { return quantized_product(on, t, 4, 3); }},
+       {"8-bit product of many rows", [](auto& on) { return quantized_product(on, t, 8, 250); }},
+       {"convolution of many channels",
+        [](auto& on) { return conv(on, sample(t, {2, 6 * 48, 70})); }},
+       {"scan of long lines", [](auto& on) { return scan(on, DType::f32, 2500); }},
        {"softmax of long rows", [](auto& on) { return softmax(on, t, 9000); }},
        {"norm of long rows", [](auto& on) { return norm(on, t, 9000); }},
        {"attention of a prompt", [](auto& on) { return attention(on, 270); }}});

@@ -1,7 +1,7 @@
 // What all kernels share: the element types, and the addressing of strided tensors.
 //
 // Every argument is a pointer or a long. Macros that the host defines give the types and sizes, so
-// no kernel depends on a shape.
+// no kernel depends on an exact shape.
 
 typedef long i64;
 typedef ulong u64;

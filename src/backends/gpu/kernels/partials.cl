@@ -5,6 +5,9 @@
 // How many reductions a group does at once.
 #define TEAMS (GROUP / TEAM)
 
+// How many terms an item loads at once.
+#define TERMS_EACH 8
+
 // A sum that keeps any NaN as it comes, and so takes one instruction.
 #define PLUS(a, b) ((a) + (b))
 
@@ -13,7 +16,6 @@
 #if WHOLE_GROUPS
 
 // All items work out terms, and the first few then combine those in order.
-#define TERMS_EACH 8
 #define DECLARE_CELLS            \
   LOCAL ACC all_cells[PARTIALS]; \
   LOCAL ACC staged[TERMS_EACH * GROUP]
@@ -44,7 +46,8 @@
 #endif
 
 // Sets `result`, in every item of a team, to terms [begin, end) combined by `op`. The team's cells
-// in local memory are cells[0], cells[TEAMS], and so on.
+// in local memory are cells[0], cells[TEAMS], and so on. Unless the last load is volatile, PoCL
+// 7.1 repeats it where the result is used, by when the cell may hold the next result.
 #define REDUCE_RUN(result, op, identity, begin, end, term)                                     \
   {                                                                                            \
     ACC partial = identity;                                                                    \
@@ -60,7 +63,7 @@
       cells[0] = op(op(tree[0], tree[2]), op(tree[1], tree[3]));                               \
     }                                                                                          \
     synchronize();                                                                             \
-    result = cells[0];                                                                         \
+    result = *(volatile IN_LOCAL ACC*)cells;                                                   \
   }
 
 // REDUCE_RUN for a whole row of `length` terms.
