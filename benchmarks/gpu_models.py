@@ -1,4 +1,4 @@
-"""A language model and large products on one of NVIDIA's cards, beside PyTorch and the card's limits.
+"""A language model and large products on an NVIDIA card, beside PyTorch and its bandwidth.
 
     python benchmarks/gpu_models.py [DEVICE]
 

@@ -124,7 +124,7 @@ async def time_http_batch(url: str) -> float:
 
 
 def time_batches(folder: Path, programs: Path | None) -> None:
-    """With no speculation: the answers to random tokens repeat themselves, which would flatter it."""
+    """With no speculation, which the repetitive answers to random tokens would flatter."""
     model = anybf16.LanguageModel(folder, threads=THREADS, speculate=False)
     peer = programs and their_file(programs, NAME, folder, "BF16")
     with serving(folder, f"--name={NAME}", f"--threads={THREADS}", "--no-speculate") as url:
