@@ -12,6 +12,7 @@ dependencies:
   - fmt
   - libhwy 1.4.*
   - libonnx 1.22.*
+  - miniz
   - mpfr
   - nlohmann_json
   - opencl-headers

@@ -2,6 +2,7 @@
 find_package(Protobuf CONFIG REQUIRED GLOBAL)
 find_package(ONNX 1.22 REQUIRED GLOBAL)
 find_package(nlohmann_json REQUIRED GLOBAL)
+find_package(miniz REQUIRED GLOBAL)
 find_package(CLI11 REQUIRED)
 
 anybf16_add_layer(base USES anybf16_headers fmt::fmt PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -12,7 +13,8 @@ anybf16_add_layer(backends/cpu USES anybf16_core PRIVATE anybf16_highway)
 # It would also take the vectors of a bundle one after another.
 set_source_files_properties(backends/cpu/product/tile_kernels.cpp backends/cpu/product/coded_kernels.cpp
   backends/cpu/product/quantized_kernels.cpp backends/cpu/elementwise/bundled_kernels.cpp
-  backends/cpu/reduce/softmax.cpp backends/cpu/sequence/strip_kernels.cpp PROPERTIES
+  backends/cpu/reduce/softmax.cpp backends/cpu/sequence/strip_kernels.cpp
+  backends/cpu/product/integer_product.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   # A prefetch for writing, which processors without it ignore.
@@ -31,7 +33,7 @@ anybf16_add_layer(ops USES anybf16_core PRIVATE anybf16_cpu anybf16_gpu)
 anybf16_add_layer(graph USES anybf16_ops)
 anybf16_add_layer(io
   USES anybf16_ops ONNX::onnx_proto protobuf::libprotobuf
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json miniz::miniz)
 anybf16_add_layer(frontends/onnx USES anybf16_graph anybf16_io PRIVATE ONNX::onnx)
 anybf16_add_layer(frontends/checkpoint USES anybf16_graph anybf16_io PRIVATE nlohmann_json::nlohmann_json)
 anybf16_add_layer(session USES anybf16_onnx anybf16_checkpoint)

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "anybf16/device.hpp"
+#include "anybf16/sequence.hpp"
 #include "anybf16/tensor.hpp"
 #include "anybf16/trace.hpp"
 
@@ -29,7 +30,10 @@ using Extent = std::variant<std::int64_t, std::string>;
 struct TensorInfo {
   std::string name;
   DType dtype;
-  std::optional<std::vector<Extent>> shape;
+  std::optional<std::vector<Extent>> shape;  ///< Of each item, for a sequence.
+  // See <anybf16/sequence.hpp>.
+  bool is_sequence = false;
+  bool is_optional = false;
 
   bool allows(const Dims& actual) const;
 };
@@ -75,6 +79,7 @@ class InferenceSession {
   int threads() const;
 
   /// Returns every output, row-major and in memory of its own. Appends each node to `trace`.
+  /// An f32 or f64 feed for a bf16 input is rounded once.
   std::vector<Tensor> run(const Feeds& feeds, Trace* trace = nullptr) const;
 
   /// Like `run`, but leaves the outputs on the device, where a cache can be fed to the next run.

@@ -141,7 +141,18 @@ Operand Arrays::read_operand(nb::handle value) {
   return read(value);
 }
 
-Feeds Arrays::read_feeds(nb::handle mapping) {
+Tensor Arrays::read_container(nb::handle value, const TensorInfo& info) {
+  if (info.is_optional && value.is_none()) return empty_optional(info.dtype);
+  if (!info.is_sequence) return read(value);
+  require(nb::isinstance<nb::list>(value) || nb::isinstance<nb::tuple>(value),
+          "a sequence must be a list, not {}", nb::inst_name(value).c_str());
+  std::vector<Tensor> items;
+  for (const nb::handle item : value) items.push_back(read(kept_.emplace_back(nb::borrow(item))));
+  const DType dtype = items.empty() ? info.dtype : items[0].dtype();
+  return make_sequence(dtype, std::move(items));
+}
+
+Feeds Arrays::read_feeds(nb::handle mapping, std::span<const TensorInfo> inputs) {
   require(nb::hasattr(mapping, "items"), "the inputs must be a dict, not {}",
           nb::inst_name(mapping).c_str());
   Feeds feeds;
@@ -149,8 +160,15 @@ Feeds Arrays::read_feeds(nb::handle mapping) {
     const std::string name = from_text(item[0]);
     // Another thread may change the mapping while the arrays are in use.
     const nb::handle value = kept_.emplace_back(item[1]);
-    feeds.emplace(
-        name, with_context([&] { return "input " + quote(name); }, [&] { return read(value); }));
+    const auto container = std::ranges::find_if(inputs, [&](const TensorInfo& info) {
+      return (info.is_sequence || info.is_optional) && info.name == name;
+    });
+    feeds.emplace(name, with_context([&] { return "input " + quote(name); },
+                                     [&] {
+                                       return container != inputs.end()
+                                                  ? read_container(value, *container)
+                                                  : read(value);
+                                     }));
   }
   return feeds;
 }

@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <span>
 #include <vector>
 
 #include "anybf16/array.hpp"
@@ -36,8 +37,9 @@ class Arrays {
   /// As `read`, but a Python or NumPy number stays a number.
   Operand read_operand(nb::handle value);
 
-  /// A mapping from the names of inputs to arrays.
-  Feeds read_feeds(nb::handle mapping);
+  /// A mapping from the names of inputs to arrays. Where `inputs` say so, a list is a sequence, and
+  /// None an empty optional.
+  Feeds read_feeds(nb::handle mapping, std::span<const TensorInfo> inputs = {});
 
   /// An array to write to, or no tensor for None. Call `wrote_out` once it has been written.
   static Tensor read_out(nb::handle value);
@@ -53,6 +55,7 @@ class Arrays {
 
  private:
   Tensor view(nb::handle value);
+  Tensor read_container(nb::handle value, const TensorInfo& info);
 
   double combinations_ = 1;  // Of one element from each array.
   std::vector<nb::object> kept_;

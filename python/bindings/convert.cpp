@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 
 ConvertReport convert_model(const fs::path& model, const fs::path& out, std::string_view to,
                             nb::handle calibrate) {
-  require(to == "f16" || to == "f32", R"(convert: `to` must be "f16" or "f32", not {})", quote(to));
-  ConvertOptions options{to == "f16" ? DType::f16 : DType::f32};
+  require(to == "bf16" || to == "f16" || to == "f32",
+          R"(convert: `to` must be "bf16", "f16" or "f32", not {})", quote(to));
+  ConvertOptions options{to == "bf16" ? DType::bf16 : to == "f16" ? DType::f16 : DType::f32};
   const nb::tuple none;
   if (calibrate.is_none()) calibrate = none;
   fs::path folder;
@@ -46,6 +47,7 @@ void bind_convert(nb::module_& module) {
       .def_ro("files", &ConvertReport::files)
       .def_prop_ro("interface_type",
                    [](const ConvertReport& r) { return name_of(r.interface_type); })
+      .def_ro("bf16_weight_bytes", &ConvertReport::bf16_weight_bytes)
       .def_ro("f16_weight_bytes", &ConvertReport::f16_weight_bytes)
       .def_ro("f32_weight_bytes", &ConvertReport::f32_weight_bytes)
       .def_prop_ro(
@@ -61,7 +63,8 @@ void bind_convert(nb::module_& module) {
       .def("__str__", [](const ConvertReport& report) { return to_string(report); });
 
   module.def("convert", convert_model, "model"_a, "out"_a, "to"_a, "calibrate"_a = nb::none(),
-             "Write the model without bf16: in \"f32\", or in \"f16\" wherever that is safe.\n\n"
+             "Write the model without bf16: in \"f32\", or in \"f16\" wherever that is safe. Or\n"
+             "write an f32 model in \"bf16\", wherever it bears that.\n\n"
              "`calibrate` lists typical inputs, each a test-data folder or a dict of arrays.");
 }
 

@@ -19,8 +19,12 @@ using namespace nb::literals;
 
 /// As onnxruntime spells it.
 std::string type_of(const TensorInfo& info) {
-  if (info.dtype == DType::f32) return "tensor(float)";
-  return info.dtype == DType::f64 ? "tensor(double)" : fmt::format("tensor({})", info.dtype);
+  const std::string_view element = info.dtype == DType::f32   ? "float"
+                                   : info.dtype == DType::f64 ? "double"
+                                                              : name_of(info.dtype);
+  std::string type = fmt::format("tensor({})", element);
+  if (info.is_sequence) type = fmt::format("seq({})", type);
+  return info.is_optional ? fmt::format("optional({})", type) : type;
 }
 
 nb::object shape_of(const TensorInfo& info) {
@@ -84,12 +88,20 @@ std::vector<std::size_t> output_positions(const std::vector<TensorInfo>& outputs
   return positions;
 }
 
+nb::object output_of(const Tensor& x, const Arrays& arrays) {
+  if (is_empty_optional(x)) return nb::none();
+  if (!is_sequence(x)) return arrays.wrap(x);
+  nb::list items;
+  for (const Tensor& item : items_of(x)) items.append(arrays.wrap(item));
+  return items;
+}
+
 nb::list run(const InferenceSession& session, const std::optional<std::vector<nb::str>>& names,
              nb::handle input_feed, bool keep_on_device) {
   const auto positions =
       output_positions(session.outputs(), names.value_or(std::vector<nb::str>()));
   Arrays arrays;
-  const Feeds feeds = arrays.read_feeds(input_feed);
+  const Feeds feeds = arrays.read_feeds(input_feed, session.inputs());
   std::vector<Tensor> outputs;
   {
     const WithoutGil unlocked;
@@ -99,7 +111,7 @@ nb::list run(const InferenceSession& session, const std::optional<std::vector<nb
     }
   }
   nb::list results;
-  for (const std::size_t position : positions) results.append(arrays.wrap(outputs[position]));
+  for (const std::size_t position : positions) results.append(output_of(outputs[position], arrays));
   return results;
 }
 

@@ -10,7 +10,9 @@
 namespace anybf16::cli {
 
 ExitStatus convert_model(const ConvertArguments& arguments) {
-  const ConvertOptions options{arguments.to == "f16" ? DType::f16 : DType::f32,
+  const ConvertOptions options{arguments.to == "bf16"  ? DType::bf16
+                               : arguments.to == "f16" ? DType::f16
+                                                       : DType::f32,
                                {arguments.calibration.begin(), arguments.calibration.end()}};
   // A signal unwinds the conversion first, so that its unfinished files are removed.
   static volatile std::sig_atomic_t received = 0;

@@ -20,9 +20,13 @@ void add_memory_limit(CLI::App& command) {
 CLI::App* add_run(CLI::App& app, RunArguments& a) {
   CLI::App* command = app.add_subcommand("run", "Run an ONNX model");
   command->add_option("MODEL", a.model, "The .onnx file")->required()->type_name("");
-  command->add_option("--inputs", a.input_folder, "A folder with input_0.pb, input_1.pb, ...")
+  command
+      ->add_option("--inputs", a.input_folder,
+                   "A folder with input_0.pb, input_1.pb, ..., or an .npz file")
       ->type_name("DIR");
-  command->add_option("--input", a.input_files, "One input, from a .pb, .npy or .safetensors file")
+  command
+      ->add_option("--input", a.input_files,
+                   "One input, from a .pb, .npy, .npz or .safetensors file")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   command->add_option("--output", a.output_folder, "Write output_0.pb, output_1.pb, ... here")
@@ -65,14 +69,17 @@ CLI::App* add_verify(CLI::App& app, VerifyArguments& a) {
 }
 
 CLI::App* add_convert(CLI::App& app, ConvertArguments& a) {
-  CLI::App* command = app.add_subcommand("convert", "Rewrite a model for a runtime without bf16");
+  CLI::App* command = app.add_subcommand(
+      "convert", "Rewrite a model for a runtime without bf16, or from f32 to bf16");
   command->add_option("MODEL", a.model, "The .onnx file")->required()->type_name("");
   command->add_option("OUT", a.out, "The file to write")->required()->type_name("");
-  command->add_option("--to", a.to, "With f16, what does not fit it stays in f32")
+  command->add_option("--to", a.to, "With f16 or bf16, what does not bear it stays in f32")
       ->required()
-      ->check(CLI::IsMember({"f16", "f32"}))
+      ->check(CLI::IsMember({"bf16", "f16", "f32"}))
       ->type_name("");
-  command->add_option("--calibrate", a.calibration, "A folder of typical inputs; may be repeated")
+  command
+      ->add_option("--calibrate", a.calibration,
+                   "A folder or .npz file of typical inputs; may be repeated")
       ->type_name("DIR")
       ->allow_extra_args(false);
   add_memory_limit(*command);

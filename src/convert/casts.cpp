@@ -14,7 +14,8 @@ bool is_cast(const NodeProto& node) {
 
 bool is_exact_in_f32(int type) {
   using T = TensorProto;
-  return type == T::FLOAT16 || type == T::BOOL || type == T::INT8 || type == T::UINT8;
+  return type == T::FLOAT16 || type == T::BFLOAT16 || type == T::BOOL || type == T::INT8 ||
+         type == T::UINT8;
 }
 
 /// Points nodes past the casts that they do not need.
@@ -33,7 +34,8 @@ class Bypass {
       std::string& input = *node.mutable_input(0);
       const std::string& output = node.output(0);
       const auto to = static_cast<int>(integer_attribute(node, "to"));
-      if (to == TensorProto::FLOAT || to == TensorProto::FLOAT16) follow(widened_, input);
+      if (to == TensorProto::FLOAT || to == TensorProto::FLOAT16 || to == TensorProto::BFLOAT16)
+        follow(widened_, input);
       if (to == TensorProto::FLOAT && is_exact_in_f32(types_.at(input))) widened_[output] = input;
       // Only casts to float8 have other attributes.
       if (node.attribute_size() > 1 && to > TensorProto::BFLOAT16) continue;

@@ -37,8 +37,7 @@ class FactFinder {
   void start(const std::string& name, const Value& value) {
     using T = TensorProto;
     Operand& operand = facts[name].operand;
-    operand.is_float = value.type == T::BFLOAT16 || value.type == T::FLOAT ||
-                       value.type == T::FLOAT16 || value.type == T::DOUBLE;
+    operand.is_float = is_float_type(value.type);
     if (name.empty()) operand.range = {0, 0};
     if (value.type == T::BOOL) operand.range = {1, 0.25};
     if (value.type == T::INT8 || value.type == T::UINT8) operand.range = {255, 1};
@@ -66,10 +65,7 @@ class FactFinder {
     if (!full_name(node).starts_with("Constant")) return std::nullopt;
     if (node.attribute().empty()) return Range{0, 0};
     const AttributeProto& value = node.attribute(0);
-    double peak = std::max<double>(std::abs(value.f()), std::abs(static_cast<double>(value.i())));
-    for (const float x : value.floats()) peak = std::max<double>(peak, std::abs(x));
-    if (value.has_t() && facts.at(node.output(0)).operand.is_float)
-      peak = magnitude_of(file_.tensor(value.t())).peak;
+    const double peak = stated_peak(node, file_);
     const bool is_one_number = value.has_t() || value.has_f();
     return peak > 0 ? std::optional(Range{peak, is_one_number ? peak : 0}) : std::nullopt;
   }

@@ -55,6 +55,14 @@ double greatest_l1_norm(const Tensor& x, const Dims& axes) {
   return std::isnan(norm) ? infinity : std::max(norm, 0.0);
 }
 
+double stated_peak(const NodeProto& node, io::ProtoFile& file) {
+  if (!full_name(node).starts_with("Constant") || node.attribute().empty()) return 0;
+  const AttributeProto& value = node.attribute(0);
+  double peak = std::max<double>(std::abs(value.f()), std::abs(static_cast<double>(value.i())));
+  for (const float x : value.floats()) peak = std::max<double>(peak, std::abs(x));
+  return is_float_type(value.t().data_type()) ? magnitude_of(file.tensor(value.t())).peak : peak;
+}
+
 void record(Measurements& measurements, const std::string& name, const Tensor& x) {
   if (x.dtype() != DType::bf16) return;
   const Magnitude seen = magnitude_of(x);

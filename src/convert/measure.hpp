@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "anybf16/tensor.hpp"
+#include "convert/protos.hpp"
 
 namespace anybf16::conversion {
 
@@ -28,6 +29,10 @@ double least_slice_peak(const Tensor& x);
 
 /// The greatest sum of magnitudes over `axes`.
 double greatest_l1_norm(const Tensor& x, const Dims& axes);
+
+/// The greatest magnitude in the attribute of a Constant or ConstantOfShape. Zero for other nodes,
+/// and for a tensor of integers.
+double stated_peak(const NodeProto& node, io::ProtoFile& file);
 
 /// For each activation that calibration saw to be other than zero: its greatest peak, and its least
 /// root mean square.

@@ -44,6 +44,11 @@ inline std::int64_t integer_attribute(const NodeProto& node, std::string_view na
   return attribute != nullptr ? attribute->i() : 0;
 }
 
+inline bool is_float_type(int type) {
+  return type == TensorProto::BFLOAT16 || type == TensorProto::FLOAT ||
+         type == TensorProto::FLOAT16 || type == TensorProto::DOUBLE;
+}
+
 /// Whether the value of `attribute` is an element type.
 inline bool names_a_type(const AttributeProto& attribute) {
   const std::string& name = attribute.name();

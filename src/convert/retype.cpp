@@ -1,4 +1,4 @@
-// Carries out a plan. Every value that was bf16 gets a twin of the other type, by a cast right
+// Carries out a plan. Every value that it covers gets a twin of the other type, by a cast right
 // after it is made. Each node reads the one that it needs, and the casts that nothing reads are
 // dropped.
 #include <utility>
@@ -10,7 +10,6 @@ namespace anybf16::conversion {
 namespace {
 
 constexpr int bf16 = TensorProto::BFLOAT16;
-constexpr int f16 = TensorProto::FLOAT16;
 constexpr int f32 = TensorProto::FLOAT;
 
 void set_cast_type(NodeProto& node, int type) {
@@ -23,16 +22,18 @@ void set_cast_type(NodeProto& node, int type) {
 
 class Retyper {
  public:
-  Retyper(const ModelProto& model, const Plan& plan) : plan_(plan) {
+  Retyper(const ModelProto& model, const Plan& plan)
+      : plan_(plan), narrow_type_(io::dtype_to_onnx(plan.narrow_type)) {
     const Values values = find_values(model);
     Names taken;
     for (const auto& [name, value] : values) {
       taken.insert(name);
       types[name] = value.type;
       const bool narrow = plan.narrow.contains(name);
-      if (value.type == bf16 || narrow) twins_[name] = {narrow ? f16 : f32, value.type == bf16};
+      const bool is_covered = value.type == io::dtype_to_onnx(plan.from);
+      if (is_covered || narrow) twins_[name] = {narrow ? narrow_type_ : f32, is_covered};
     }
-    const int interface_type = plan.narrow_interface ? f16 : f32;
+    const int interface_type = plan.narrow_interface ? narrow_type_ : f32;
     Names outputs;
     for (const auto& output : model.graph().output()) outputs.insert(output.name());
     for (const auto& input : model.graph().input()) {
@@ -44,13 +45,16 @@ class Retyper {
     for (auto& [name, twins] : twins_) {
       // The name stays with the one that the caller sees.
       const int named = !outputs.contains(name) ? twins.home
-                        : twins.was_bf16        ? interface_type
+                        : twins.is_covered      ? interface_type
                                                 : f32;
-      twins.narrow = named == f16 ? name : claim_name(taken, name + "_f16");
+      twins.narrow =
+          named == narrow_type_
+              ? name
+              : claim_name(taken, name + (plan.narrow_type == DType::f16 ? "_f16" : "_bf16"));
       twins.wide = named == f32 ? name : claim_name(taken, name + "_f32");
-      types[twins.narrow] = f16;
+      types[twins.narrow] = narrow_type_;
       types[twins.wide] = f32;
-      if (twins.home == f16) f16_tensors.insert(twins.narrow);
+      if (twins.home == narrow_type_) narrow_tensors.insert(twins.narrow);
     }
   }
 
@@ -81,19 +85,19 @@ class Retyper {
     for (auto* list : {graph.mutable_input(), graph.mutable_value_info(), graph.mutable_output()}) {
       for (onnx::ValueInfoProto& info : *list) {
         const int type = types.at(info.name());
-        if (info.type().has_tensor_type() && (type == f16 || type == f32))
+        if (info.type().has_tensor_type() && (type == narrow_type_ || type == f32))
           info.mutable_type()->mutable_tensor_type()->set_elem_type(type);
       }
     }
   }
 
   Types types;
-  Names f16_tensors;
+  Names narrow_tensors;
 
  private:
   struct Twins {
-    int home = f32;        ///< The type that the value is made in.
-    bool was_bf16 = true;  ///< If not, it is an f32 constant that is only stored in f16.
+    int home = f32;          ///< The type that the value is made in.
+    bool is_covered = true;  ///< If not, it is an f32 constant that is only stored narrow.
     std::string narrow = {};
     std::string wide = {};
   };
@@ -103,15 +107,15 @@ class Retyper {
     const auto found = twins_.find(name);
     if (found == twins_.end()) return name;
     const Twins& twins = found->second;
-    if (type && !twins.was_bf16) return twins.wide;
-    return type.value_or(twins.home) == f16 ? twins.narrow : twins.wide;
+    if (type && !twins.is_covered) return twins.wide;
+    return type.value_or(twins.home) == narrow_type_ ? twins.narrow : twins.wide;
   }
 
   /// Returns the name under which the value is made.
   std::string add_twin(GraphProto& graph, const std::string& name) {
     const auto found = twins_.find(name);
     if (found == twins_.end()) return name;
-    const int other = found->second.home == f16 ? f32 : f16;
+    const int other = found->second.home == narrow_type_ ? f32 : narrow_type_;
     NodeProto& cast = *graph.add_node();
     set_cast_type(cast, other);
     cast.add_output(name_as(name, other));
@@ -121,11 +125,11 @@ class Retyper {
 
   void retype_inputs(NodeProto& node) {
     const std::string op = full_name(node);
-    if (op == "BitCast") {
+    if (op == "BitCast" && plan_.from == DType::bf16) {
       require(integer_attribute(node, "to") != bf16 &&
                   std::ranges::none_of(
                       node.input(),
-                      [&](auto& x) { return twins_.contains(x) && twins_.at(x).was_bf16; }),
+                      [&](auto& x) { return twins_.contains(x) && twins_.at(x).is_covered; }),
               "a BitCast of bfloat16 has no equivalent in another type");
     }
     if (op == "CastLike" && node.input_size() == 2) {
@@ -137,18 +141,15 @@ class Retyper {
     const bool narrow = !node.output().empty() && plan_.narrow.contains(node.output(0));
     const bool takes_any = node.op_type() == "Cast" || op == "Shape" || op == "Size";
     for (std::string& input : *node.mutable_input())
-      input = name_as(input, takes_any ? std::nullopt : std::optional(narrow ? f16 : f32));
+      input = name_as(input, takes_any ? std::nullopt : std::optional(narrow ? narrow_type_ : f32));
   }
 
   const Plan& plan_;
+  int narrow_type_;
   std::unordered_map<std::string, Twins> twins_;
 };
 
-}  // namespace
-
-Names retype(ModelProto& model, const Plan& plan) {
-  Retyper retyper(model, plan);
-  retyper.retype(*model.mutable_graph(), true);
+void widen_declared_types(ModelProto& model) {
   const auto widen = [](auto& type) {
     if (type.elem_type() == bf16) type.set_elem_type(f32);
   };
@@ -157,8 +158,16 @@ Names retype(ModelProto& model, const Plan& plan) {
   for_each_message<AttributeProto>(model, [](AttributeProto& attribute) {
     if (names_a_type(attribute) && attribute.i() == bf16) attribute.set_i(f32);
   });
+}
+
+}  // namespace
+
+Names retype(ModelProto& model, const Plan& plan) {
+  Retyper retyper(model, plan);
+  retyper.retype(*model.mutable_graph(), true);
+  if (plan.from == DType::bf16) widen_declared_types(model);
   remove_redundant_casts(*model.mutable_graph(), retyper.types);
-  return std::move(retyper.f16_tensors);
+  return std::move(retyper.narrow_tensors);
 }
 
 }  // namespace anybf16::conversion

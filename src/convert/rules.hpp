@@ -1,4 +1,4 @@
-// What the conversion to f16 knows about each operator.
+// What the conversions to f16 and bf16 know about each operator.
 #pragma once
 
 #include <string_view>

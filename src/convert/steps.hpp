@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -16,6 +17,10 @@ namespace anybf16::conversion {
 /// tensor of a Constant node takes the name of its value, and other attributes' tensors have none.
 void flatten(ModelProto& model);
 
+/// Brings the model to an opset in which the standard's products and convolutions take bf16.
+/// Returns that opset, if the model had an earlier one.
+std::optional<int> raise_opset_for_bf16(ModelProto& model);
+
 struct Value {
   int type = TensorProto::UNDEFINED;
   const TensorProto* constant = nullptr;
@@ -27,27 +32,31 @@ using Values = std::unordered_map<std::string, Value>;
 /// A type stays undefined if neither the operator's schema nor the file gives it.
 Values find_values(const ModelProto& model);
 
-/// What becomes f16. All other bf16 becomes f32.
+/// Which values of type `from` become `narrow_type`. The others become, or stay, f32.
 struct Plan {
-  /// The constants that are stored as f16, and the outputs of the nodes that run in f16.
-  Names narrow;
+  DType from = DType::bf16;
+  DType narrow_type = DType::f16;
+  /// The constants that are stored narrow, and the outputs of the nodes that run so.
+  Names narrow = {};
   /// The inputs and outputs of the model.
   bool narrow_interface = false;
-  std::vector<KeptInF32> kept;
+  std::vector<KeptInF32> kept = {};
   bool needs_calibration = false;
 };
 
 enum class Caution {
   normal,
-  /// Only constants that f16 holds exactly, so that the results are those of f32.
+  /// Nothing is rounded, so that the results are those of f32.
   exact
 };
 
 Plan plan_f16(const ModelProto& model, io::ProtoFile& file, const Measurements& measurements,
               Caution caution);
 
+Plan plan_bf16(const ModelProto& model, io::ProtoFile& file, Caution caution);
+
 /// Changes every type but those of tensors, whose data is converted as it is written. Returns the
-/// names of the tensors that are to be f16.
+/// names of the tensors that are to be narrow.
 Names retype(ModelProto& model, const Plan& plan);
 
 using Types = std::unordered_map<std::string, int>;
@@ -55,9 +64,9 @@ using Types = std::unordered_map<std::string, int>;
 /// Drops the casts that change nothing, repeat another or are not used.
 void remove_redundant_casts(GraphProto& graph, const Types& types);
 
-/// Writes `model`, whose tensors are in `file`, and fills in the report's files and weights. Then
-/// reads it back, and throws if any bf16 is left.
-void write_model(ModelProto model, const Names& f16_tensors, io::ProtoFile& file,
-                 const std::filesystem::path& path, ConvertReport& report);
+/// Writes `model`, whose tensors are in `file`, and fills in the report's files and weights. A
+/// model that is to have no bf16 is then read back, and this throws if any is left.
+void write_model(ModelProto model, const Plan& plan, const Names& narrow_tensors,
+                 io::ProtoFile& file, const std::filesystem::path& path, ConvertReport& report);
 
 }  // namespace anybf16::conversion

@@ -25,17 +25,18 @@ struct Payload {
 };
 
 /// Takes the data out of each tensor that changes its type or lies in a file.
-std::vector<Payload> detach_tensors(ModelProto& model, const Names& f16_tensors,
-                                    io::ProtoFile& file) {
+std::vector<Payload> detach_tensors(ModelProto& model, const Plan& plan,
+                                    const Names& narrow_tensors, io::ProtoFile& file) {
   std::vector<Payload> payloads;
   for_each_message<TensorProto>(model, [&](TensorProto& tensor) {
     const bool changes =
-        tensor.data_type() == TensorProto::BFLOAT16 || f16_tensors.contains(tensor.name());
+        (plan.from == DType::bf16 && tensor.data_type() == TensorProto::BFLOAT16) ||
+        narrow_tensors.contains(tensor.name());
     if (!changes && tensor.data_location() != TensorProto::EXTERNAL) return;
     const Tensor source =
         with_context([&] { return "tensor " + quote(tensor.name()); },
                      [&] { return changes ? file.tensor(tensor) : file.external_bytes(tensor); });
-    const DType target = f16_tensors.contains(tensor.name()) ? DType::f16 : DType::f32;
+    const DType target = narrow_tensors.contains(tensor.name()) ? plan.narrow_type : DType::f32;
     payloads.push_back({&tensor, source, changes ? target : source.dtype()});
     if (changes) tensor.set_data_type(io::dtype_to_onnx(target));
     tensor.clear_raw_data();
@@ -92,18 +93,20 @@ void require_no_bf16(const std::filesystem::path& path) {
 
 }  // namespace
 
-void write_model(ModelProto model, const Names& f16_tensors, io::ProtoFile& file,
-                 const std::filesystem::path& path, ConvertReport& report) {
-  std::vector<Payload> payloads = detach_tensors(model, f16_tensors, file);
+void write_model(ModelProto model, const Plan& plan, const Names& narrow_tensors,
+                 io::ProtoFile& file, const std::filesystem::path& path, ConvertReport& report) {
+  std::vector<Payload> payloads = detach_tensors(model, plan, narrow_tensors, file);
   auto total = static_cast<std::int64_t>(model.ByteSizeLong());
   for (const Payload& payload : payloads) total += payload.bytes() + 16;
   for_each_message<TensorProto>(model, [&](const TensorProto& tensor) {
     const int type = tensor.data_type();
-    if (type != TensorProto::FLOAT16 && type != TensorProto::FLOAT) return;
+    if (type != TensorProto::FLOAT16 && type != TensorProto::FLOAT && type != TensorProto::BFLOAT16)
+      return;
     const std::int64_t count =
         element_count(Dims(std::span(tensor.dims().data(), tensor.dims_size())));
-    std::int64_t& sum =
-        type == TensorProto::FLOAT ? report.f32_weight_bytes : report.f16_weight_bytes;
+    std::int64_t& sum = type == TensorProto::FLOAT     ? report.f32_weight_bytes
+                        : type == TensorProto::FLOAT16 ? report.f16_weight_bytes
+                                                       : report.bf16_weight_bytes;
     sum += count * size_of(io::dtype_from_onnx(type));
     require(sum < std::int64_t{1} << 60, "the tensors claim more data than a file can hold");
   });
@@ -126,7 +129,7 @@ void write_model(ModelProto model, const Names& f16_tensors, io::ProtoFile& file
   std::ofstream out(path, std::ios::binary);
   if (!model.SerializeToOstream(&out) || !out.flush())
     fail("cannot write the file: {}", os::last_error());
-  require_no_bf16(path);
+  if (plan.from == DType::bf16) require_no_bf16(path);
 }
 
 }  // namespace anybf16::conversion

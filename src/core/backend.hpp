@@ -124,10 +124,10 @@ class Backend {
         primitive::QuantizedMatmul, primitive::DeltaRule, primitive::Attention, primitive::Rotate,
         primitive::FindMaxima, primitive::SpelledAttention, primitive::SpelledRotate,
         primitive::ColumnSoftmax, primitive::ReduceTransposed, primitive::GatherColumns,
-        primitive::Quantize, primitive::MixRows, primitive::CachedAttention,
-        primitive::PagedAttention, primitive::Fused<primitive::QuantizedMatmul>,
-        primitive::Fused<primitive::Matmul>, primitive::Fused<primitive::Conv>,
-        primitive::Fused<primitive::Norm>>
+        primitive::Quantize, primitive::MixRows, primitive::IntegerMatmul,
+        primitive::CachedAttention, primitive::PagedAttention,
+        primitive::Fused<primitive::QuantizedMatmul>, primitive::Fused<primitive::Matmul>,
+        primitive::Fused<primitive::Conv>, primitive::Fused<primitive::Norm>>
       rows_;
 };
 

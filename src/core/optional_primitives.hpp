@@ -90,6 +90,18 @@ struct Quantize {
   const Quantization& how;
 };
 
+/// The exact product of i16 operands, in the i32 [rows, columns] `out`, whose rows are contiguous.
+struct IntegerMatmul {
+  static constexpr std::int64_t panel_columns = 16;
+
+  /// Its first `row_axes` axes count the rows, and the others the terms. The last is contiguous,
+  /// and has an even extent.
+  const Tensor& left;
+  int row_axes;
+  const Tensor& right;  ///< Contiguous [panels, pairs of terms, panel_columns, 2].
+  const Tensor& out;
+};
+
 /// What `first_summed_key` is a multiple of.
 constexpr std::int64_t summed_keys_unit(std::int64_t window) {
   return window <= reduction_block / 2 ? contraction_block : reduction_block;

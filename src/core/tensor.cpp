@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "anybf16/sequence.hpp"
 #include "base/check.hpp"
 #include "core/host_memory.hpp"
 #include "core/shapes.hpp"
@@ -225,6 +226,9 @@ Tensor Tensor::as_strided(const Dims& shape, const Dims& strides) const {
 }
 
 std::string to_string(const Tensor& tensor) {
+  if (is_sequence(tensor))
+    return fmt::format("a sequence of {} {}", items_of(tensor).size(), tensor.dtype());
+  if (is_empty_optional(tensor)) return fmt::format("an empty optional {}", tensor.dtype());
   return tensor ? fmt::format("{}{}", tensor.dtype(), tensor.shape()) : "no tensor";
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.hpp"
+#include "core/containers.hpp"
 #include "core/context.hpp"
 #include "graph/plan.hpp"
 #include "graph/print.hpp"
@@ -109,7 +110,7 @@ std::vector<Tensor> run_subgraph(const Graph& graph, std::vector<Tensor> inputs,
     options.trace != nullptr ? run_traced(graph, node, call, *options.trace) : node.run(call);
 
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
-      if (results[i] && !plan.optimized) {
+      if (!plan.optimized && results[i] && !is_container(results[i])) {
         shapes.check(node, graph.values[node.outputs[i]], results[i]);
         results[i] = ops::copy(results[i]);
       }

@@ -1,6 +1,7 @@
 #include "graph/graph.hpp"
 
 #include "base/check.hpp"
+#include "core/containers.hpp"
 #include "ops/host.hpp"
 
 namespace anybf16::graph {
@@ -11,7 +12,16 @@ std::string label_of(const Origin& origin) {
 
 void Node::run(const Call& call) const {
   const auto run_kind = [&](const auto& kind) { call.set_output(0, kind.run(call)); };
-  with_context([&] { return label_of(origin); }, [&] { std::visit(run_kind, operation); });
+  const auto takes_containers = [&] {
+    return !subgraphs.empty() || (as<Opaque>() != nullptr && as<Opaque>()->takes_containers);
+  };
+  with_context([&] { return label_of(origin); },
+               [&] {
+                 for (const Tensor* input : call.inputs())
+                   require(!is_container(*input) || takes_containers(), "expected a tensor, got {}",
+                           *input);
+                 std::visit(run_kind, operation);
+               });
 }
 
 ValueId Graph::add_value(DType dtype) {

@@ -31,7 +31,7 @@ using Operation =
                  Conv, Attention, Rotate, SpelledAttention, SpelledRotate, CausalConv,
                  LinearAttention, ChooseExperts, Experts, ShapeOf, Reshape, Squeeze, Unsqueeze,
                  Transpose, Expand, Slice, Split, Concat, Gather, GatherElements, GatherColumns,
-                 WantedRows, If, Loop, Scan, Opaque>;
+                 WantedRows, If, Loop, Scan, SequenceMap, Opaque>;
 
 /// What a node stands for in the model's file.
 struct Origin {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "anybf16/tensor_file.hpp"
 #include "io/file.hpp"
@@ -10,6 +11,9 @@
 namespace anybf16::io {
 
 Tensor read_npy(const Contents& file);
+
+/// Each array, by the name that NumPy gave it.
+std::vector<NamedTensor> read_npz(const Contents& file);
 
 /// What the header of a .safetensors file says of a tensor. None of it has been checked.
 struct StoredTensor {

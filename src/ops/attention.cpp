@@ -19,14 +19,6 @@
 namespace anybf16::ops {
 namespace {
 
-/// [batch, heads, rows, n] times [batch, key heads, n, columns]. The heads that share a key head
-/// become more rows of one product.
-Tensor grouped_matmul(const Tensor& a, const Tensor& b, DType dtype) {
-  const std::int64_t rows = a.shape(1) / b.shape(1) * a.shape(2);
-  const Tensor product = matmul(reshape(a, {a.shape(0), b.shape(1), rows, a.shape(3)}), b, dtype);
-  return reshape(product, a.shape().first(3) + Dims{b.shape(3)});
-}
-
 /// Takes the products of the queries from `first_query` on with the keys from `first_key` on to
 /// `stage`, in one pass.
 Tensor adjust(const Tensor& products, std::int64_t first_query, std::int64_t first_key,
@@ -102,6 +94,14 @@ bool try_fused(const Tensor& queries, const Tensor& keys, const Tensor& values,
 }
 
 }  // namespace
+
+Tensor grouped_matmul(const Tensor& a, const Tensor& b, DType dtype) {
+  require(a.rank() == 4 && b.rank() == 4 && b.shape(1) > 0 && a.shape(1) % b.shape(1) == 0,
+          "the heads of {} do not suit those of {}", a, b);
+  const std::int64_t rows = a.shape(1) / b.shape(1) * a.shape(2);
+  const Tensor product = matmul(reshape(a, {a.shape(0), b.shape(1), rows, a.shape(3)}), b, dtype);
+  return reshape(product, a.shape().first(3) + Dims{b.shape(3)});
+}
 
 bool try_attention_with_log_sums(const Tensor& queries, const Tensor& keys, const Tensor& values,
                                  const AttentionOptions& options, const Tensor& out,

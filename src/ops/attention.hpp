@@ -29,6 +29,10 @@ struct Attended {
   Tensor scores;  ///< If wanted.
 };
 
+/// [batch, heads, rows, n] times [batch, key heads, n, columns]. The heads that share a key head
+/// become more rows of one product.
+Tensor grouped_matmul(const Tensor& a, const Tensor& b, DType dtype);
+
 /// On [batch, heads, sequence, head size] tensors; several query heads may share a key head. Works
 /// in the accumulator type and rounds once. A query that may see no key gives zeros.
 Attended attention(const Tensor& queries, const Tensor& keys, const Tensor& values,

@@ -6,6 +6,7 @@
 #include "backends/gpu/check/verdict.hpp"
 #include "backends/gpu/platforms.hpp"
 #include "core/arena.hpp"
+#include "core/containers.hpp"
 
 namespace anybf16 {
 namespace ops {
@@ -37,8 +38,10 @@ const Backend& backend_of(const Tensor& x) {
 }
 
 Tensor moved_to(const Backend& backend, const Tensor& x) {
-  if (&backend_of(x) == &backend) return x;
-  return backend.memory() != nullptr ? backend.memory()->upload(to_host(x)) : to_host(x);
+  return with_each_tensor(x, [&](Tensor own) {
+    if (&backend_of(own) == &backend) return own;
+    return backend.memory() != nullptr ? backend.memory()->upload(to_host(own)) : to_host(own);
+  });
 }
 
 Tensor allocate(DType dtype, const Dims& shape) {
@@ -95,7 +98,10 @@ Tensor to_device(const Tensor& x, std::string_view device) {
 }
 
 Tensor to_host(const Tensor& x) {
-  return !x || x.is_on_host() ? x : x.buffer()->device()->memory()->download(x);
+  return with_each_tensor(x, [](Tensor own) {
+    return !own || own.is_on_host() ? std::move(own)
+                                    : own.buffer()->device()->memory()->download(own);
+  });
 }
 
 UseDevice::UseDevice(std::string_view device)

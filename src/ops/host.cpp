@@ -10,11 +10,6 @@
 namespace anybf16::ops {
 namespace {
 
-Tensor on_host(const Tensor& x, DType dtype) {
-  const ContextScope scope(on_cpu());
-  return contiguous(convert(to_host(x), dtype));
-}
-
 Tensor as_i64(const Tensor& x) {
   require(is_integer(x.dtype()), "expected integers, got {}", x);
   return on_host(x, DType::i64);
@@ -28,6 +23,11 @@ std::span<const T> elements(const Tensor& x) {
 void require_one(const Tensor& x) { require(x.size() == 1, "expected one element, got {}", x); }
 
 }  // namespace
+
+Tensor on_host(const Tensor& x, DType dtype) {
+  const ContextScope scope(on_cpu());
+  return contiguous(convert(to_host(x), dtype));
+}
 
 Tensor scalar(double value, DType dtype) {
   const std::uint64_t bits = encode(value, dtype);

@@ -9,6 +9,9 @@
 
 namespace anybf16::ops {
 
+/// `x` as a contiguous tensor of `dtype` in main memory.
+Tensor on_host(const Tensor& x, DType dtype);
+
 /// `value` rounded to `dtype`, with rank 0.
 Tensor scalar(double value, DType dtype);
 

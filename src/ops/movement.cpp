@@ -91,6 +91,12 @@ Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis, std::span
   return result;
 }
 
+Tensor stack(std::vector<Tensor> parts, std::int64_t axis) {
+  std::vector<const Tensor*> pointers;
+  for (Tensor& part : parts) pointers.push_back(&(part = part.unsqueeze(axis)));
+  return concat(pointers, axis);
+}
+
 Tensor tile(const Tensor& x, const Dims& repeats) {
   require(repeats.size() == x.rank(), "repeats {} do not suit {}", repeats, x);
   Tensor result = x;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "anybf16/tensor.hpp"
 #include "ops/kv_cache.hpp"
@@ -30,6 +31,9 @@ Tensor flatten(const Tensor& x, int axis);
 /// If the first part is the contents of one of `caches`, the others are appended there if they fit.
 Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis,
               std::span<KvCache> caches = {});
+
+/// Joins one part or more along a new `axis` of the result.
+Tensor stack(std::vector<Tensor> parts, std::int64_t axis);
 
 Tensor tile(const Tensor& x, const Dims& repeats);
 

@@ -77,13 +77,18 @@ void check_groups(const Filter& filter, std::int64_t groups) {
           "filter {} does not suit {} groups", filter, groups);
 }
 
-Tensor conv(const Tensor& x, const Filter& filter, const Tensor& bias, const Window& window,
-            std::int64_t groups, const Tensor& memory, const Epilogue& epilogue) {
+void check_filter(const Tensor& x, const Filter& filter, const Window& window,
+                  std::int64_t groups) {
   check_groups(filter, groups);
   require(x.rank() == filter.rank() && x.shape(1) == __int128{filter.shape(1)} * groups &&
               window.size == filter.shape().from(2),
           "filter {} does not suit {} with {} groups and a window of {}", filter, x, groups,
           window.size);
+}
+
+Tensor conv(const Tensor& x, const Filter& filter, const Tensor& bias, const Window& window,
+            std::int64_t groups, const Tensor& memory, const Epilogue& epilogue) {
+  check_filter(x, filter, window, groups);
   require(is_float(x.dtype()), "convolution is not defined for {}", x.dtype());
   const Tensor& weights = filter.weights();
   require_contractible(x, weights, x.dtype());

@@ -45,6 +45,9 @@ Dims window_positions(const Window& window, const Tensor& x);
 /// Throws unless the first axis of `filter` splits into `groups`.
 void check_groups(const Filter& filter, std::int64_t groups);
 
+/// Throws unless `conv` can take operands of these shapes.
+void check_filter(const Tensor& x, const Filter& filter, const Window& window, std::int64_t groups);
+
 /// `filter` is [out channels, channels / groups, window size...]. `bias` is optional. If `memory`
 /// is given and has the result's layout, the result is put there. It overlaps no operand.
 Tensor conv(const Tensor& x, const Filter& filter, const Tensor& bias, const Window& window,

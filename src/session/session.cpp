@@ -1,6 +1,7 @@
 #include "anybf16/session.hpp"
 
 #include "base/float_environment.hpp"
+#include "core/containers.hpp"
 #include "core/host_memory.hpp"
 #include "frontends/checkpoint/architecture.hpp"
 #include "ops/devices.hpp"
@@ -141,8 +142,10 @@ std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* t
   const ContextScope scope(state_->context);
   const Backend& backend = *state_->context.backend;
   for (Tensor& output : outputs) {
-    if (!output.is_contiguous() || !output.is_sole_owner()) output = ops::copy(output);
-    output = ops::moved_to(backend, output);
+    output = with_each_tensor(std::move(output), [&](Tensor x) {
+      return ops::moved_to(backend,
+                           x.is_contiguous() && x.is_sole_owner() ? std::move(x) : ops::copy(x));
+    });
   }
   ops::finish();
   return outputs;

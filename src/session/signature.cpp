@@ -3,6 +3,10 @@
 #include <algorithm>
 
 #include "base/check.hpp"
+#include "core/containers.hpp"
+#include "core/context.hpp"
+#include "ops/devices.hpp"
+#include "ops/elementwise.hpp"
 
 namespace anybf16 {
 
@@ -15,6 +19,10 @@ bool TensorInfo::allows(const Dims& actual) const {
 }
 
 std::string to_string(const TensorInfo& info) {
+  if (info.is_optional)
+    return "optional " + to_string(TensorInfo{info.name, info.dtype, info.shape, info.is_sequence});
+  if (info.is_sequence)
+    return "sequence of " + to_string(TensorInfo{info.name, info.dtype, info.shape});
   if (!info.shape) return std::string(name_of(info.dtype));
   std::vector<std::string> extents;
   for (const Extent& extent : *info.shape) {
@@ -30,12 +38,30 @@ std::string to_string(const TensorInfo& info) {
 
 namespace {
 
-Tensor checked(const TensorInfo& info, const Tensor& fed) {
-  if (fed && fed.dtype() == info.dtype && info.allows(fed.shape())) return fed;
+Tensor checked_tensor(const TensorInfo& info, const Tensor& fed) {
+  if (fed && info.allows(fed.shape())) {
+    if (fed.dtype() == info.dtype) return fed;
+    if (info.dtype == DType::bf16 && (fed.dtype() == DType::f32 || fed.dtype() == DType::f64)) {
+      const ContextScope where_it_lies({.backend = &ops::backend_of(fed)});
+      return ops::convert(fed, info.dtype);
+    }
+  }
   const bool channels_last =
       fed.rank() == 4 && !info.allows(fed.shape()) && info.allows(fed.move_axis(3, 1).shape());
   fail("input {}: expected {}, got {}{}", quote(info.name), to_string(info), fed,
        channels_last ? "; channels come first" : "");
+}
+
+Tensor checked(const TensorInfo& info, const Tensor& fed) {
+  if (info.is_optional && is_empty_optional(fed)) return empty_optional(info.dtype);
+  require(info.is_sequence ? is_sequence(fed) : !is_container(fed), "input {}: expected {}, got {}",
+          quote(info.name), to_string(info), fed);
+  if (!info.is_sequence) return checked_tensor(info, fed);
+  // Exporters declare one shape for items that differ, and runtimes accept that.
+  const TensorInfo any_shape{info.name, info.dtype, {}};
+  std::vector<Tensor> items;
+  for (const Tensor& item : items_of(fed)) items.push_back(checked_tensor(any_shape, item));
+  return make_sequence(info.dtype, std::move(items));
 }
 
 std::string names_of(const std::vector<TensorInfo>& inputs) {
@@ -60,6 +86,8 @@ std::vector<Tensor> Signature::bind(const Feeds& feeds) const {
       ++used;
     } else if (has_default) {
       inputs.push_back(defaults[i - required.size()]);
+    } else if (info.is_optional) {
+      inputs.push_back(empty_optional(info.dtype));
     } else {
       missing.push_back(info);
     }

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 
 #include "anybf16/array.hpp"
 #include "anybf16/tensor_file.hpp"
 #include "base/check.hpp"
+#include "core/containers.hpp"
 #include "ops/host.hpp"
 
 namespace anybf16 {
@@ -18,8 +20,13 @@ fs::path numbered_file(const fs::path& folder, std::string_view kind, std::size_
 }
 
 Feeds load_inputs(const fs::path& folder, const std::vector<TensorInfo>& inputs) {
-  require(fs::is_directory(folder), "{} is not a folder", quote(folder.string()));
   Feeds feeds;
+  if (folder.extension() == ".npz" && !fs::is_directory(folder)) {
+    for (auto& [name, tensor] : load_archive(folder))
+      feeds.emplace(std::move(name), std::move(tensor));
+    return feeds;
+  }
+  require(fs::is_directory(folder), "{} is not a folder or an .npz file", quote(folder.string()));
   for (std::size_t i = 0; i < inputs.size() || fs::exists(numbered_file(folder, "input", i)); ++i) {
     const fs::path file = numbered_file(folder, "input", i);
     if (!fs::exists(file)) continue;
@@ -37,7 +44,8 @@ std::vector<std::string> match_float_types(Feeds& feeds, const std::vector<Tenso
   std::vector<std::string> notes;
   for (const TensorInfo& input : inputs) {
     const auto fed = feeds.find(input.name);
-    if (fed == feeds.end() || !input.allows(fed->second.shape())) continue;
+    if (fed == feeds.end() || is_container(fed->second) || !input.allows(fed->second.shape()))
+      continue;
     const DType given = fed->second.dtype();
     if (!is_float(given) || !is_float(input.dtype) || given == input.dtype) continue;
     const Tensor converted = cast(fed->second, input.dtype);
@@ -55,6 +63,14 @@ std::vector<std::string> match_float_types(Feeds& feeds, const std::vector<Tenso
 
 double relative_l2_error(const Tensor& actual, const Tensor& expected) {
   constexpr double infinity = std::numeric_limits<double>::infinity();
+  if (is_container(actual) || is_container(expected)) {
+    if (!is_sequence(actual) || !is_sequence(expected))
+      return is_empty_optional(actual) && is_empty_optional(expected) ? 0 : infinity;
+    double worst = items_of(actual).size() == items_of(expected).size() ? 0 : infinity;
+    for (const auto& [a, b] : std::views::zip(items_of(actual), items_of(expected)))
+      worst = std::max(worst, relative_l2_error(a, b));
+    return worst;
+  }
   if (actual.shape() != expected.shape()) return infinity;
   const Tensor got = contiguous(cast(actual, DType::f64));
   const Tensor want = contiguous(cast(expected, DType::f64));

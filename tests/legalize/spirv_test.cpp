@@ -17,7 +17,7 @@ void expect_valid(const std::vector<Operation>& list, const std::string& support
   workspace.run("anybf16-legalize in.ll -o legal.ll --supports " + supports);
   workspace.run("opt -O2 -S legal.ll -o optimised.ll");
   for (const char* file : {"legal.ll", "optimised.ll"}) {
-    EXPECT_EQ(workspace.read(file).find("bfloat") == std::string::npos, supports == "none");
+    EXPECT_EQ(workspace.read(file).contains("bfloat"), supports != "none");
     EXPECT_NO_THROW(
         workspace.run(fmt::format("llc -filetype=obj {} {} -o out.spv && spirv-val out.spv", file,
                                   supports == "none" ? "" : "--spirv-ext=+SPV_KHR_bfloat16")));

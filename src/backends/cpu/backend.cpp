@@ -44,6 +44,7 @@ Backend make_backend() {
                          add_norm_kernels,
                          add_pool_kernels,
                          add_mix_rows_kernels,
+                         add_integer_product_kernels,
                          add_quantize_kernels,
                          add_quantized_kernels,
                          add_reduce_kernels,

@@ -12,6 +12,7 @@ void add_copy_kernels(Backend& backend);
 void add_delta_rule_kernels(Backend& backend);
 void add_elementwise_kernels(Backend& backend);
 void add_indexing_kernels(Backend& backend);
+void add_integer_product_kernels(Backend& backend);
 void add_matmul_kernels(Backend& backend);
 void add_narrow_product_kernels(Backend& backend);
 void add_norm_kernels(Backend& backend);

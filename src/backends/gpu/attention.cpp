@@ -12,11 +12,6 @@ namespace {
 using primitive::KeyBlock;
 using primitive::PagedAttention;
 
-int tune2(const char* name, int usual) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : usual;
-}  // TUNE
-
 /// The three launches of kernels/attention.cl.
 class PagedAttender {
  public:
@@ -61,7 +56,7 @@ class PagedAttender {
   Launch start(const std::string& name) const {
     const primitive::KeyPages& pages = work_.pages;
     const bool is_wide = heads_together() > 1;
-    Launch launch("attention", name, is_wide ? 128 : tune2("T_AGROUP", 256));
+    Launch launch("attention", name, is_wide ? 128 : 256);
     launch.accumulate(DType::f32).define("WHOLE_GROUPS", 1).define("HEADS", heads_together());
     launch.define("SLICE", slice())
         .define("KEYS_AHEAD", 8)
@@ -74,7 +69,7 @@ class PagedAttender {
   }
 
   /// The elements of a head that one group sums.
-  std::int64_t slice() const { return heads_together() > 1 ? 32 : tune2("T_ASLICE", 16); }
+  std::int64_t slice() const { return heads_together() > 1 ? 32 : 16; }
 
   void append() const {
     Launch launch = start("append").tensor(ready_);

@@ -16,11 +16,6 @@ namespace {
 
 using primitive::Matmul;
 
-int tune(const char* name, int usual) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : usual;
-}  // TUNE
-
 /// The first element of each matrix in a batch.
 Tensor corners(const Tensor& x) {
   return x.as_strided(x.shape().first(x.rank() - 2), x.strides().first(x.rank() - 2));
@@ -57,13 +52,10 @@ void multiply_rows(const Matmul& work) {
 void run_tiled(const Matmul& work, bool may_be_large,
                const std::function<void(Launch&)>& describe_left) {
   constexpr Tiling large{16, 16, 8, 8, 16};
-  Tiling small{16, 16, 4, 4, 32};
-  if (tune("T_TILE", 0) == 1) small = {8, 16, 8, 4, 16};
-  if (tune("T_TILE", 0) == 2) small = {8, 16, 4, 4, 32};
-  if (tune("T_TILE", 0) == 3) small = {16, 16, 8, 4, 16};
+  constexpr Tiling small{16, 16, 4, 4, 32};
   const Sizes s(work);
   const bool is_large = may_be_large && size_of(work.a.dtype()) + size_of(work.b.dtype()) == 4 &&
-                        tune("T_LARGE", 1) && large.is_filled_by(s.batch, s.m, s.n);
+                        large.is_filled_by(s.batch, s.m, s.n);
   const Tiling& tiling = is_large ? large : small;
   const bool by_columns = s.n_stride != 1;
   Launch launch = tiling.start("product_tiled", "tiled");
@@ -114,22 +106,22 @@ void multiply_in_blocks(const Matmul& work) {
 
 bool suits_columns(const Matmul& work) {
   const Sizes s(work);
-  return s.m <= tune("T_MOST", most_rows_by_columns) && s.k % run_of_terms == 0 &&
-         !has_long_sums(work) && work.a.dtype() == DType::bf16 && work.b.dtype() == DType::bf16 &&
+  return s.m <= most_rows_by_columns && s.k % run_of_terms == 0 && !has_long_sums(work) &&
+         work.a.dtype() == DType::bf16 && work.b.dtype() == DType::bf16 &&
          has_aligned_lines(work.a, -1, run_of_terms) && has_aligned_lines(work.b, -2, run_of_terms);
 }
 
 void multiply_columns(const Matmul& work, const primitive::Epilogue* epilogue) {
+  constexpr int most_blocks_at_once = 8;
   constexpr int least_columns = 8;  // Of a group, as in the kernel.
   const Sizes s(work);
   const int rows = std::bit_ceil<unsigned>(std::min<std::int64_t>(s.m, 8));
-  const int most_blocks = std::min<int>(std::bit_ceil<unsigned>(ceil_div(s.k, contraction_block)),
-                                        rows <= 2 ? tune("T_BLOCKS", 8) : 8);
-  Launch launch("product_columns", "columns",
-                rows <= 2 ? tune("T_GROUP", 64) : tune("T_GROUP8", 128));
+  const int most_blocks =
+      std::min<int>(std::bit_ceil<unsigned>(ceil_div(s.k, contraction_block)), most_blocks_at_once);
+  Launch launch("product_columns", "columns", rows <= 2 ? 64 : 128);
   launch.define("ROWS", rows)
       .define("MOST_BLOCKS", most_blocks)
-      .define("SLICE", rows <= 2 ? tune("T_SLICE", 128) : tune("T_SLICE8", 64));
+      .define("SLICE", rows <= 2 ? 128 : 64);
   describe(launch, work);
   add_epilogue(launch, epilogue, work.out.dtype());
   const int blocks = std::min(launch.group_size() / least_columns, most_blocks);

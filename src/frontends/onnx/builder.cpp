@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "frontends/onnx/operators.hpp"
 #include "frontends/onnx/scope.hpp"
 #include "ops/host.hpp"
 
@@ -113,6 +114,30 @@ Subgraph Builder::subgraph(const std::string& name, const std::vector<DType>& in
   const AttributeProto* a = attribute(name);
   require(a != nullptr, "attribute {} is missing", quote(name));
   return scope_.import_subgraph(a->g(), input_types);
+}
+
+ValueId Builder::inline_subgraph(const std::string& name, ValueId input) {
+  const AttributeProto* a = attribute(name);
+  return a != nullptr ? scope_.inline_graph(a->g(), input) : input;
+}
+
+std::vector<std::string> Builder::strings(const std::string& name) const {
+  const AttributeProto* a = attribute(name);
+  return a != nullptr ? std::vector<std::string>(std::from_range, a->strings())
+                      : std::vector<std::string>();
+}
+
+DType Builder::elements_of(const std::string& name) const {
+  const AttributeProto* a = attribute(name);
+  require(a != nullptr, "attribute {} is missing", quote(name));
+  return io::dtype_from_onnx(inside_containers(a->tp()).tensor_type().elem_type());
+}
+
+ValueId Builder::as_standard(std::string_view name, Values inputs) {
+  std::swap(inputs_, inputs);
+  find_operator(name)->build(*this);
+  inputs_ = std::move(inputs);
+  return outputs_[0];
 }
 
 const Tensor& Builder::constant_input(std::size_t i) const {

@@ -49,6 +49,12 @@ graph::Opaque same_shape(Function function) {
   return {std::move(function), graph::Opaque::Keeps::shape};
 }
 
+/// For an operator that may run as the model loads however large its result, or that never may.
+template <class Function>
+graph::Opaque folding(graph::Opaque::Folds folds, Function function) {
+  return {.run = std::move(function), .folds = folds};
+}
+
 /// A typed node, or any function of a Call, which makes an opaque one.
 struct Work {
   template <class Kind>
@@ -97,7 +103,14 @@ class Builder : public graph::Builder {
     return static_cast<E>(position_in(name, choices));
   }
 
+  /// Empty if there is no such attribute.
+  std::vector<std::string> strings(const std::string& name) const;
+  /// The type of the elements in an attribute that is a type, which must be there.
+  DType elements_of(const std::string& name) const;
+
   Subgraph subgraph(const std::string& name, const std::vector<DType>& input_types) const;
+  /// Adds the nodes of a graph of one input and one output. Without the attribute, returns `input`.
+  ValueId inline_subgraph(const std::string& name, ValueId input);
 
   // Inputs and outputs.
 
@@ -112,6 +125,10 @@ class Builder : public graph::Builder {
 
   /// Whether input `i` is an initializer of 4-bit integers, which have been widened to bytes.
   bool is_4_bit(int i) const;
+
+  /// Does what the standard operator `name` would with these inputs, and with this node's
+  /// attributes and outputs. Returns its first output.
+  ValueId as_standard(std::string_view name, Values inputs);
 
   /// Old versions of many operators have an attribute where new ones have input `i`.
   void attribute_as_input(const std::string& name, std::size_t i);

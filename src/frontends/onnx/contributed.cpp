@@ -29,7 +29,8 @@ struct Restriction {
 };
 
 struct Contributed {
-  /// A name that starts with "?" is optional. One with "!" is too, and is not implemented.
+  /// A name that starts with "?" is optional. One with "!" is too, and is not implemented. One with
+  /// "*" stands for any number.
   std::vector<std::string> inputs;
   int outputs;
   std::vector<Attribute> attributes;
@@ -44,7 +45,9 @@ OpSchema schema_of(const Contributed& op) {
   for (int i = 0; const std::string& input : op.inputs) {
     const bool optional = input.starts_with('?') || input.starts_with('!');
     result.Input(i++, input.substr(optional ? 1 : 0), "", any_type,
-                 optional ? OpSchema::Optional : OpSchema::Single);
+                 optional                 ? OpSchema::Optional
+                 : input.starts_with('*') ? OpSchema::Variadic
+                                          : OpSchema::Single);
   }
   for (int i = 0; i < op.outputs; ++i) result.Output(i, "output", "", any_type, OpSchema::Optional);
   for (const Restriction& only : op.restrictions)
@@ -72,10 +75,134 @@ OpSchema schema_of(const Contributed& op) {
   return result;
 }
 
-const std::map<std::string_view, Contributed>& operators() {
-  constexpr auto integer = AttributeProto::INT;
-  constexpr auto real = AttributeProto::FLOAT;
-  static const std::map<std::string_view, Contributed> table = {
+using Table = std::map<std::string_view, Contributed>;
+constexpr auto an_integer = AttributeProto::INT;
+constexpr auto integers = AttributeProto::INTS;
+constexpr auto a_real = AttributeProto::FLOAT;
+constexpr auto reals = AttributeProto::FLOATS;
+
+/// What ONNX Runtime's optimiser and its tools for transformers write.
+Table optimiser_operators() {
+  return {
+      {"com.microsoft.Attention",
+       {{"input", "weights", "?bias", "?mask_index", "?past", "?attention_bias",
+         "!past_sequence_length"},
+        2,
+        {{"num_heads", an_integer},
+         {"qkv_hidden_sizes", integers},
+         {"scale", 0.0f},
+         {"mask_filter_value", -10000.0f},
+         {"unidirectional", 0},
+         {"rotary_embedding_dim", an_integer}},
+        {{"do_rotary", {0}}, {"past_present_share_buffer", {0}}}}},
+      {"com.microsoft.BiasAdd", {{"X", "bias", "skip"}, 1, {}}},
+      {"com.microsoft.BiasGelu", {{"A", "B"}, 1, {}}},
+      {"com.microsoft.BiasSplitGelu", {{"X", "bias"}, 1, {}}},
+      {"com.microsoft.EmbedLayerNormalization",
+       {{"input_ids", "?segment_ids", "word_embedding", "position_embedding", "?segment_embedding",
+         "gamma", "beta", "?mask", "?position_ids"},
+        3,
+        {{"epsilon", 1e-12f}},
+        {{"mask_index_type", {0, 1}}}}},
+      {"com.microsoft.FastGelu", {{"X", "?bias"}, 1, {}}},
+      {"com.microsoft.FusedConv",
+       {{"X", "W", "?B", "?Z"},
+        1,
+        {{"activation", ""},
+         {"activation_params", reals},
+         {"auto_pad", "NOTSET"},
+         {"dilations", integers},
+         {"group", 1},
+         {"kernel_shape", integers},
+         {"pads", integers},
+         {"strides", integers}}}},
+      {"com.microsoft.FusedGemm",
+       {{"A", "B", "?C"},
+        1,
+        {{"activation", ""},
+         {"activation_alpha", a_real},
+         {"activation_beta", a_real},
+         {"activation_gamma", a_real},
+         {"alpha", 1.0f},
+         {"beta", 1.0f},
+         {"transA", 0},
+         {"transB", 0}}}},
+      {"com.microsoft.FusedMatMul",
+       {{"A", "B"},
+        1,
+        {{"alpha", 1.0f}, {"transA", 0}, {"transB", 0}, {"transBatchA", 0}, {"transBatchB", 0}}}},
+      {"com.microsoft.Gelu", {{"X"}, 1, {}}},
+      {"com.microsoft.QuickGelu", {{"X"}, 1, {{"alpha", 1.702f}}}},
+      {"com.microsoft.SkipLayerNormalization",
+       {{"input", "skip", "gamma", "?beta", "?bias"}, 4, {{"epsilon", 1e-12f}}}},
+  };
+}
+
+/// What ONNX Runtime's quantiser writes.
+Table quantiser_operators() {
+  const std::vector<std::string> unary{"X", "X_scale", "?X_zero_point", "Y_scale", "?Y_zero_point"};
+  const Contributed binary{{"A", "A_scale", "?A_zero_point", "B", "B_scale", "?B_zero_point",
+                            "C_scale", "?C_zero_point"},
+                           1,
+                           {}};
+  const Contributed conversion{{"x", "scale", "?zero_point"}, 1, {{"axis", 1}}};
+  const Restriction channels_first{"channels_last", {0}};
+  return {
+      {"com.microsoft.DequantizeLinear", conversion},
+      {"com.microsoft.DynamicQuantizeLSTM",
+       {{"X", "W", "R", "?B", "?sequence_lens", "?initial_h", "?initial_c", "?P", "W_scale",
+         "W_zero_point", "R_scale", "R_zero_point"},
+        3,
+        {{"activation_alpha", reals},
+         {"activation_beta", reals},
+         {"activations", AttributeProto::STRINGS},
+         {"clip", a_real},
+         {"direction", "forward"},
+         {"hidden_size", an_integer},
+         {"input_forget", 0}}}},
+      {"com.microsoft.DynamicQuantizeMatMul",
+       {{"A", "B", "b_scale", "?b_zero_point", "?bias"}, 1, {}}},
+      {"com.microsoft.MatMulIntegerToFloat",
+       {{"A", "B", "a_scale", "b_scale", "?a_zero_point", "?b_zero_point", "?bias"}, 1, {}}},
+      {"com.microsoft.QAttention",
+       {{"input", "weight", "bias", "input_scale", "weight_scale", "?mask_index",
+         "?input_zero_point", "?weight_zero_point", "?past"},
+        2,
+        {{"num_heads", an_integer},
+         {"scale", 0.0f},
+         {"mask_filter_value", -10000.0f},
+         {"unidirectional", 0}},
+        {{"do_rotary", {0}}, {"past_present_share_buffer", {0}}}}},
+      {"com.microsoft.QGemm",
+       {{"A", "a_scale", "a_zero_point", "B", "b_scale", "b_zero_point", "?C", "?y_scale",
+         "?y_zero_point"},
+        1,
+        {{"alpha", 1.0f}, {"transA", 0}, {"transB", 0}}}},
+      {"com.microsoft.QLinearAdd", binary},
+      {"com.microsoft.QLinearAveragePool",
+       {unary,
+        1,
+        {{"auto_pad", "NOTSET"},
+         {"ceil_mode", 0},
+         {"count_include_pad", 0},
+         {"kernel_shape", integers},
+         {"pads", integers},
+         {"strides", integers}},
+        {channels_first}}},
+      {"com.microsoft.QLinearConcat",
+       {{"Y_scale", "Y_zero_point", "*inputs"}, 1, {{"axis", an_integer}}}},
+      {"com.microsoft.QLinearGlobalAveragePool", {unary, 1, {}, {channels_first}}},
+      {"com.microsoft.QLinearLeakyRelu", {unary, 1, {{"alpha", 0.01f}}}},
+      {"com.microsoft.QLinearMul", binary},
+      {"com.microsoft.QLinearSigmoid", {unary, 1, {}}},
+      {"com.microsoft.QLinearSoftmax", {unary, 1, {{"axis", -1}, {"opset", an_integer}}}},
+      {"com.microsoft.QuantizeLinear", conversion},
+  };
+}
+
+/// What published language models use.
+Table language_operators() {
+  return {
       {"SimplifiedLayerNormalization",
        {{"X", "scale"}, 2, {{"axis", -1}, {"epsilon", 1e-5f}, {"stash_type", 1}}}},
       {"com.microsoft.CausalConvWithState",
@@ -101,8 +228,8 @@ const std::map<std::string_view, Contributed>& operators() {
          "!head_sink", "!k_scale", "!v_scale", "!q_norm_weight", "!k_norm_weight",
          "!query_seqlens"},
         3,
-        {{"num_heads", integer},
-         {"kv_num_heads", integer},
+        {{"num_heads", an_integer},
+         {"kv_num_heads", an_integer},
          {"scale", 0.0f},
          {"softcap", 0.0f},
          {"do_rotary", 0},
@@ -111,10 +238,10 @@ const std::map<std::string_view, Contributed>& operators() {
          // These matter only with the inputs that are not implemented.
          {"k_quant_type", "NONE"},
          {"v_quant_type", "NONE"},
-         {"kv_cache_bit_width", integer},
-         {"qk_norm_epsilon", real},
-         {"q_norm_epsilon", real},
-         {"k_norm_epsilon", real}},
+         {"kv_cache_bit_width", an_integer},
+         {"qk_norm_epsilon", a_real},
+         {"q_norm_epsilon", a_real},
+         {"k_norm_epsilon", a_real}},
         {{"causal", {1}},
          {"qk_output", {0}},
          {"sliding_window_cache", {0}},
@@ -122,26 +249,26 @@ const std::map<std::string_view, Contributed>& operators() {
       {"com.microsoft.LinearAttention",
        {{"query", "key", "value", "?past_state", "?decay", "?beta"},
         2,
-        {{"q_num_heads", integer},
-         {"kv_num_heads", integer},
+        {{"q_num_heads", an_integer},
+         {"kv_num_heads", an_integer},
          {"scale", 0.0f},
          {"update_rule", "gated_delta"},
-         {"chunk_size", integer}},
+         {"chunk_size", an_integer}},
         {{"state_window", {0}}}}},
       {"com.microsoft.MatMulNBits",
        {{"A", "B", "scales", "?zero_points", "!g_idx", "?bias"},
         1,
-        {{"K", integer},
-         {"N", integer},
+        {{"K", an_integer},
+         {"N", an_integer},
          {"bits", 4},
-         {"block_size", integer},
+         {"block_size", an_integer},
          {"accuracy_level", 0}},
         {{"weight_prepacked", {0}}}}},
       {"com.microsoft.MultiHeadAttention",
        {{"query", "?key", "?value", "?bias", "?key_padding_mask", "?attention_bias", "?past_key",
          "?past_value", "!past_sequence_length", "!cache_indirection"},
         3,
-        {{"num_heads", integer},
+        {{"num_heads", an_integer},
          {"scale", 0.0f},
          {"mask_filter_value", -10000.0f},
          {"unidirectional", 0}}}},
@@ -153,6 +280,15 @@ const std::map<std::string_view, Contributed>& operators() {
       {"com.microsoft.SkipSimplifiedLayerNormalization",
        {{"input", "skip", "gamma", "?bias"}, 4, {{"epsilon", 1e-12f}}}},
   };
+}
+
+const Table& operators() {
+  static const Table table = [] {
+    Table all = language_operators();
+    all.merge(optimiser_operators());
+    all.merge(quantiser_operators());
+    return all;
+  }();
   return table;
 }
 

@@ -1,4 +1,4 @@
-// The operators outside the standard that published language models use.
+// The operators outside the standard that ONNX Runtime's tools write.
 #pragma once
 
 #include <string_view>

@@ -124,10 +124,20 @@ std::string full_name(const onnx::NodeProto& node) {
   return is_standard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
 }
 
+const onnx::TypeProto& inside_optional(const onnx::TypeProto& type) {
+  return type.has_optional_type() ? type.optional_type().elem_type() : type;
+}
+
+const onnx::TypeProto& inside_containers(const onnx::TypeProto& type) {
+  const onnx::TypeProto& value = inside_optional(type);
+  return value.has_sequence_type() ? value.sequence_type().elem_type() : value;
+}
+
 std::optional<std::vector<Extent>> declared_shape(const onnx::ValueInfoProto& info) {
-  if (!info.type().tensor_type().has_shape()) return std::nullopt;
+  const auto& type = inside_containers(info.type()).tensor_type();
+  if (!type.has_shape()) return std::nullopt;
   std::vector<Extent> shape;
-  for (const auto& dim : info.type().tensor_type().shape().dim()) {
+  for (const auto& dim : type.shape().dim()) {
     // Some exporters write -1 for a free extent.
     const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
     shape.push_back(fixed ? Extent(dim.dim_value()) : Extent(dim.dim_param()));
@@ -165,7 +175,12 @@ Definition Model::definition_of(const onnx::NodeProto& node, int opset) const {
   if (const onnx::OpSchema* schema = contributed_schema(name))
     return {.schema = schema, .standard = standard};
   if (standard == nullptr || opset < standard->first_opset) return {};
-  return {.schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset), .standard = standard};
+  // ONNX Runtime's optimiser writes LayerNormalization into opsets from before it was defined.
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(name, opset);
+  if (schema == nullptr)
+    schema = onnx::OpSchemaRegistry::Schema(node.op_type(),
+                                            is_standard(node.domain()) ? "" : node.domain());
+  return {.schema = schema, .standard = standard};
 }
 
 void Model::require_supported_operators() const {

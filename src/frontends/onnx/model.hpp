@@ -37,6 +37,11 @@ std::optional<std::vector<Extent>> declared_shape(const onnx::ValueInfoProto& in
 
 using Attributes = std::unordered_map<std::string, const onnx::AttributeProto*>;
 
+/// The type of an optional's value, or else `type` itself.
+const onnx::TypeProto& inside_optional(const onnx::TypeProto& type);
+/// The same, and then that of a sequence's items.
+const onnx::TypeProto& inside_containers(const onnx::TypeProto& type);
+
 /// The nodes of `function`, with the attributes of `call`, or else its defaults, or else `others`.
 Nodes bound_body(const onnx::FunctionProto& function, const onnx::NodeProto& call,
                  Attributes others = {});

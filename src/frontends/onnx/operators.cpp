@@ -25,12 +25,31 @@ Operators composite_operators() {
 const std::map<std::string_view, const Operator*>& table() {
   static const auto by_name = [] {
     std::map<std::string_view, const Operator*> map;
-    for (const Operators family :
-         {activation_operators(), arithmetic_operators(), attention_operators(),
-          composite_operators(), contributed_attention_operators(), control_flow_operators(),
-          generator_operators(), indexing_operators(), matrix_operators(), movement_operators(),
-          norm_operators(), quantized_operators(), recurrent_operators(), reduce_operators(),
-          resize_operators(), view_operators(), window_operators()}) {
+    for (const Operators family : {activation_operators(),
+                                   arithmetic_operators(),
+                                   attention_operators(),
+                                   composite_operators(),
+                                   contributed_attention_operators(),
+                                   control_flow_operators(),
+                                   detection_operators(),
+                                   fused_operators(),
+                                   generator_operators(),
+                                   indexing_operators(),
+                                   integer_operators(),
+                                   matrix_operators(),
+                                   movement_operators(),
+                                   network_operators(),
+                                   norm_operators(),
+                                   quantized_operators(),
+                                   random_operators(),
+                                   recurrent_operators(),
+                                   reduce_operators(),
+                                   resize_operators(),
+                                   sampling_operators(),
+                                   sequence_operators(),
+                                   signal_operators(),
+                                   view_operators(),
+                                   window_operators()}) {
       for (const Operator& row : family) map[row.name] = &row;
     }
     return map;

@@ -29,7 +29,7 @@ Scope::Scope(Scope& parent, graph::Graph& graph)
   require_shallow(depth_);
 }
 
-void Scope::import_graph(const onnx::GraphProto& proto, const std::vector<GraphInput>& inputs) {
+void Scope::declare(const onnx::GraphProto& proto) {
   require(proto.sparse_initializer().empty(), "sparse initializers are not supported");
   for (const onnx::TensorProto& tensor : proto.initializer())
     initializers_[tensor.name()] = &tensor;
@@ -39,6 +39,10 @@ void Scope::import_graph(const onnx::GraphProto& proto, const std::vector<GraphI
       if (type != onnx::TensorProto::UNDEFINED) declared_types_[info.name()] = type;
     }
   }
+}
+
+void Scope::import_graph(const onnx::GraphProto& proto, const std::vector<GraphInput>& inputs) {
+  declare(proto);
   for (const auto& [name, dtype, shape] : inputs)
     values_[name] = observed(graph::Builder(graph_, {}).add_input(dtype, shape), name);
   values_.reserve(proto.node_size());
@@ -78,6 +82,17 @@ Subgraph Scope::import_subgraph(const onnx::GraphProto& proto,
   return result;
 }
 
+ValueId Scope::inline_graph(const onnx::GraphProto& proto, ValueId input) {
+  require(proto.input_size() == 1 && proto.output_size() == 1,
+          "graph {} must have one input and one output", quote(proto.name()));
+  Scope inner(*this, graph_);
+  inner.outer_ = this;
+  inner.declare(proto);
+  inner.values_[proto.input(0).name()] = input;
+  inner.import_nodes(proto.node());
+  return inner.find(proto.output(0).name());
+}
+
 ValueId Scope::find(const std::string& name) {
   if (const auto known = values_.find(name); known != values_.end()) return known->second;
   if (const auto stored = initializers_.find(name); stored != initializers_.end()) {
@@ -90,7 +105,7 @@ ValueId Scope::find(const std::string& name) {
           "a cycle",
           quote(name));
   const ValueId outside = outer_->find(name);
-  if (outside == no_value) return no_value;
+  if (outside == no_value || &outer_->graph_ == &graph_) return outside;
   return values_[name] = capture(outside);
 }
 
@@ -142,8 +157,7 @@ void Scope::import_nodes(const Nodes& nodes) {
   }
 }
 
-/// Exporters repeat constants and arithmetic on shapes in every layer. No operator is random: even
-/// Dropout follows from its seed.
+/// Exporters repeat constants and arithmetic on shapes in every layer.
 Values Scope::import_once(const onnx::NodeProto& node) {
   const bool has_body = std::ranges::any_of(node.attribute(), &onnx::AttributeProto::has_g) ||
                         model_.definition_of(node, opset_).function != nullptr;
@@ -165,7 +179,15 @@ Values Scope::import_once(const onnx::NodeProto& node) {
   }
   key += full_name(node);
   if (const auto known = imported_.find(key); known != imported_.end()) return known->second;
-  return imported_[key] = import_node(node);
+  const std::size_t before = graph_.nodes.size();
+  Values outputs = import_node(node);
+  const auto may_vary = [](const graph::Node& added) {
+    return added.as<graph::Opaque>() &&
+           added.as<graph::Opaque>()->folds == graph::Opaque::Folds::never;
+  };
+  if (std::ranges::none_of(std::span(graph_.nodes).subspan(before), may_vary))
+    imported_[key] = outputs;
+  return outputs;
 }
 
 Values Scope::import_node(const onnx::NodeProto& node) {
@@ -185,12 +207,13 @@ Values Scope::import_node(const onnx::NodeProto& node) {
 
 ValueId Scope::observed(ValueId value, const std::string& name) {
   if (!model_.observer || !prefix_.empty() || graph_.values[value].constant) return value;
-  const auto function = [observer = model_.observer, name](const Call& in) {
+  graph::Opaque node = same_shape([observer = model_.observer, name](const Call& in) {
     observer(name, in[0]);
     return in[0];
-  };
+  });
+  node.takes_containers = true;
   return graph::Builder(graph_, {"Identity", name})
-      .add(same_shape(function), {value}, graph_.values[value].dtype);
+      .add(std::move(node), {value}, graph_.values[value].dtype);
 }
 
 ValueId Scope::cast(ValueId value, DType dtype, const std::string& name) {

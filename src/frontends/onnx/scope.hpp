@@ -35,6 +35,9 @@ class Scope {
 
   Subgraph import_subgraph(const onnx::GraphProto& proto, const std::vector<DType>& input_types);
 
+  /// Adds the nodes of a graph of one input and one output to this one.
+  ValueId inline_graph(const onnx::GraphProto& proto, ValueId input);
+
   Values find_inputs(const onnx::NodeProto& node);
   std::optional<DType> declared_type(const std::string& name) const;
   bool is_4_bit(const std::string& name) const;
@@ -47,6 +50,7 @@ class Scope {
  private:
   Scope(Scope& parent, graph::Graph& graph);
 
+  void declare(const onnx::GraphProto& proto);
   ValueId find(const std::string& name);
   /// The value in this subgraph that stands for one in the graph around it.
   ValueId capture(ValueId outside);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "core/containers.hpp"
 #include "core/host_memory.hpp"
 #include "graph/executor.hpp"
 #include "ops/devices.hpp"
@@ -41,13 +42,6 @@ Tensors items_at(Tensors tensors, std::int64_t index) {
 Tensors zero_items(Tensors tensors) {
   for (Tensor& tensor : tensors) tensor = ops::full(tensor.shape().from(1), 0, tensor.dtype());
   return tensors;
-}
-
-/// Along a new axis 0.
-Tensor stack(Tensors tensors) {
-  std::vector<const Tensor*> parts;
-  for (Tensor& tensor : tensors) parts.push_back(&(tensor = tensor.unsqueeze(0)));
-  return ops::concat(parts, 0);
 }
 
 /// One of a call's subgraphs, with the tensors that it captures.
@@ -95,6 +89,7 @@ class Iteration {
     state_.clear();
     state_ = body_.run(std::move(inputs));
     for (std::size_t i = 0; i < collected_.size(); ++i) {
+      require(!is_container(state_[count + i]), "cannot collect {}", state_[count + i]);
       collected_[i].push_back(state_[count + i]);
       // Each step's tensor is kept with its buffer, and then copied into the result.
       require_memory(collected_bytes_ +=
@@ -109,7 +104,7 @@ class Iteration {
     Tensors results = state_;
     if (collected_.empty()) return results;
     if (collected_[0].empty()) return joined(results, empty_outputs(before, after));
-    for (const Tensors& steps : collected_) results.push_back(stack(steps));
+    for (const Tensors& steps : collected_) results.push_back(ops::stack(steps, 0));
     return results;
   }
 
@@ -192,7 +187,7 @@ Tensors scan_batch(const Scan& scan, const Body& body, const Tensors& inputs) {
     for (std::size_t i = 0; i < results.size(); ++i) items[i].push_back(results[i]);
   }
   Tensors results;
-  for (const Tensors& parts : items) results.push_back(stack(parts));
+  for (const Tensors& parts : items) results.push_back(ops::stack(parts, 0));
   return results;
 }
 
@@ -221,9 +216,31 @@ Tensor Loop::run(const Call& in) const {
 
 Tensor Scan::run(const Call& in) const {
   Tensors inputs = some_inputs(in, 0, carried + input_axes.size());
+  for (const Tensor& x : inputs) require(!is_container(x), "expected a tensor, got {}", x);
   const Body body(in, 0);
   return deliver(
       in, batched ? scan_batch(*this, body, inputs) : scan_one(*this, body, std::move(inputs)));
+}
+
+Tensor SequenceMap::run(const Call& in) const {
+  const Tensors given = some_inputs(in, 0, operands);
+  const Body body(in, 0);
+  const std::size_t length = items_of(given[0]).size();
+  std::vector<Tensors> items(body.graph().outputs.size());
+  for (std::size_t step = 0; step < length; ++step) {
+    Tensors inputs = given;
+    for (Tensor& x : inputs) {
+      if (!is_sequence(x)) continue;
+      require(items_of(x).size() == length, "the sequences differ in length");
+      x = Tensor(items_of(x)[step]);
+    }
+    for (std::size_t i = 0; Tensor& result : body.run(std::move(inputs)))
+      items[i++].push_back(std::move(result));
+  }
+  Tensors results;
+  for (Tensors& own : items)
+    results.push_back(make_sequence(body.output_type(results.size()), std::move(own)));
+  return deliver(in, std::move(results));
 }
 
 }  // namespace anybf16::graph

@@ -57,4 +57,14 @@ struct Scan {
   Tensor run(const Call& in) const;
 };
 
+/// (a sequence, more sequences or tensors...) to a sequence for each output of the body. That takes
+/// one item of each sequence, and the tensors whole.
+struct SequenceMap {
+  static constexpr std::string_view kind = "sequence_map";
+
+  std::size_t operands;
+
+  Tensor run(const Call& in) const;
+};
+
 }  // namespace anybf16::graph

@@ -14,8 +14,13 @@ struct Opaque {
 
   enum class Keeps { nothing, rank, shape };
 
+  /// Whether it runs as the model loads, if its inputs are constant.
+  enum class Folds { unless_it_grows, always, never };
+
   std::function<Tensor(const Call&)> run;
   Keeps keeps = Keeps::nothing;
+  Folds folds = Folds::unless_it_grows;
+  bool takes_containers = false;  ///< Sequences and empty optionals.
 
   void infer(Inference& in) const {
     const Dims* shape = in.shape(0);

@@ -24,6 +24,8 @@ bool widens_weights(const Graph& graph, const Node& node, const Tensor& input) {
 
 bool try_fold(Graph& graph, const Node& node, SharedWeights& weights) {
   if (!node.subgraphs.empty()) return false;  // They are not ready to run.
+  const auto folds = node.as<Opaque>() ? node.as<Opaque>()->folds : Opaque::Folds::unless_it_grows;
+  if (folds == Opaque::Folds::never) return false;
   std::vector<const Tensor*> inputs;
   std::int64_t allowed_bytes = 1 << 20;
   for (const ValueId id : node.inputs) {
@@ -41,7 +43,7 @@ bool try_fold(Graph& graph, const Node& node, SharedWeights& weights) {
     return false;  // It may be in a branch that never runs. If it does run, it fails then.
   }
   for (const Tensor& output : outputs) allowed_bytes -= footprint(output);
-  if (allowed_bytes < 0) return false;
+  if (allowed_bytes < 0 && folds != Opaque::Folds::always) return false;
   const bool shared =
       std::ranges::any_of(inputs, [&](const Tensor* x) { return weights.contains(*x); });
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -72,5 +72,5 @@ int main(int argc, char** argv) {
     check(clReleaseMemObject(in));
     check(clReleaseMemObject(out));
   };
-  return lanes_test::serve(options.find("-cl-denorms-are-zero") != std::string::npos, run);
+  return lanes_test::serve(options.contains("-cl-denorms-are-zero"), run);
 }

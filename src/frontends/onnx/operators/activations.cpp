@@ -1,6 +1,10 @@
 // Activation functions, softmax among them.
+#include "frontends/onnx/operators/activations.hpp"
+
 #include <algorithm>
+#include <cctype>
 #include <cstdint>
+#include <limits>
 #include <random>
 
 #include "frontends/onnx/operators.hpp"
@@ -23,17 +27,31 @@ void compound(Builder& n, const Formula& formula) {
 
 Expr clamp_to_unit(Expr x) { return minimum(maximum(x, 0.0), 1.0); }
 
-void leaky_relu(Builder& n) {
-  compound(n, [&](Expr x) { return select(x < 0.0, x * n.real("alpha"), x); });
-}
+constexpr double unbounded = std::numeric_limits<double>::infinity();
 
-void elu(Builder& n) {
-  compound(n, [&](Expr x) { return select(x < 0.0, expm1(x) * n.real("alpha"), x); });
-}
+// clang-format off
+constexpr Activation named_activations[] = {
+    {"Affine", [](Expr x, double a, double b) { return x * a + b; }, 2, {1, 0}},
+    {"Clip", [](Expr x, double a, double b) { return minimum(maximum(x, a), b); }, 2, {-unbounded, unbounded}},
+    {"Elu", [](Expr x, double a, double) { return select(x < 0.0, expm1(x) * a, x); }, 1, {1}},
+    {"HardSigmoid", [](Expr x, double a, double b) { return clamp_to_unit(x * a + b); }, 2, {0.2, 0.5}},
+    {"LeakyRelu", [](Expr x, double a, double) { return select(x < 0.0, x * a, x); }, 1, {0.01}},
+    {"Relu", [](Expr x, double, double) { return maximum(x, 0.0); }},
+    {"ScaledTanh", [](Expr x, double a, double b) { return tanh(x * b) * a; }, 2, {1, 1}},
+    {"Selu", [](Expr x, double a, double b) { return select(x > 0.0, x, expm1(x) * a) * b; }, 2, {1.67326319, 1.05070102}},
+    {"Sigmoid", [](Expr x, double, double) { return sigmoid(x); }},
+    {"Softplus", [](Expr x, double, double) { return softplus(x); }},
+    {"Softsign", [](Expr x, double, double) { return x / (abs(x) + 1.0); }},
+    {"Tanh", [](Expr x, double, double) { return tanh(x); }},
+    {"ThresholdedRelu", [](Expr x, double a, double) { return select(x > a, x, x.constant(0)); }, 1, {1}},
+};
+// clang-format on
 
-void selu(Builder& n) {
-  compound(
-      n, [&](Expr x) { return select(x > 0.0, x, expm1(x) * n.real("alpha")) * n.real("gamma"); });
+/// `second` is the attribute for its second parameter, if it has one.
+void named(Builder& n, std::string_view name, const std::string& second = "beta") {
+  Activation activation = activation_named(name);
+  activation.parameters = {n.find<double>("alpha").value_or(0), n.find<double>(second).value_or(0)};
+  compound(n, activation);
 }
 
 void celu(Builder& n) {
@@ -50,10 +68,6 @@ void shrink(Builder& n) {
     const Expr upper = select(x > n.real("lambd"), x - n.real("bias"), x.constant(0));
     return select(x < -n.real("lambd"), x + n.real("bias"), upper);
   });
-}
-
-void hard_sigmoid(Builder& n) {
-  compound(n, [&](Expr x) { return clamp_to_unit(x * n.real("alpha") + n.real("beta")); });
 }
 
 void hard_swish(Builder& n) {
@@ -130,26 +144,35 @@ void dropout(Builder& n) {
 
 }  // namespace
 
+Activation activation_named(std::string_view name) {
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  const auto* found = std::ranges::find_if(named_activations, [&](const Activation& known) {
+    return std::ranges::equal(known.name, name, {}, lower, lower);
+  });
+  require(found != std::end(named_activations), "activation {} is not supported", quote(name));
+  return *found;
+}
+
 Operators activation_operators() {
   static constexpr Operator rows[] = {
       {"Celu", 12, celu},
       {"Dropout", 7, dropout},
-      {"Elu", 6, elu},
+      {"Elu", 6, [](Builder& n) { named(n, "Elu"); }},
       {"Gelu", 20, gelu},
-      {"HardSigmoid", 6, hard_sigmoid},
+      {"HardSigmoid", 6, [](Builder& n) { named(n, "HardSigmoid"); }},
       {"HardSwish", 14, hard_swish},
       {"Hardmax", 1, hardmax},
-      {"LeakyRelu", 6, leaky_relu},
+      {"LeakyRelu", 6, [](Builder& n) { named(n, "LeakyRelu"); }},
       {"LogSoftmax", 1, softmax<ops::SoftmaxForm::log>},
       {"Mish", 18, [](Builder& n) { compound(n, [](Expr x) { return x * tanh(softplus(x)); }); }},
       {"PRelu", 7, prelu},
       {"Relu", 6, [](Builder& n) { n.elementwise([](Expr x) { return maximum(x, 0.0); }); }},
-      {"Selu", 6, selu},
+      {"Selu", 6, [](Builder& n) { named(n, "Selu", "gamma"); }},
       {"Shrink", 9, shrink},
       {"Sigmoid", 6, [](Builder& n) { n.elementwise([](Expr x) { return sigmoid(x); }); }},
       {"Softmax", 1, softmax<ops::SoftmaxForm::plain>},
       {"Softplus", 1, [](Builder& n) { n.elementwise([](Expr x) { return softplus(x); }); }},
-      {"Softsign", 1, [](Builder& n) { compound(n, [](Expr x) { return x / (abs(x) + 1.0); }); }},
+      {"Softsign", 1, [](Builder& n) { named(n, "Softsign"); }},
       {"Swish", 24, swish},
       {"ThresholdedRelu", 10, thresholded_relu},
   };

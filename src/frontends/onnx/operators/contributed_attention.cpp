@@ -1,4 +1,6 @@
 // The attention operators of the com.microsoft domain.
+#include "frontends/onnx/operators/contributed_attention.hpp"
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -89,6 +91,34 @@ void make_unidirectional(ops::AttentionOptions& options, std::int64_t past, std:
                 -std::numeric_limits<double>::infinity());
 }
 
+/// `padding`, if it is a tensor, says which of the `keys` count. It has a flag for each, or for
+/// each query too; or it has each item's end, and perhaps then each one's start.
+Tensor with_padding(const Tensor& mask, const Tensor& padding, const Tensor& keys, double penalty) {
+  if (!padding) return mask;
+  if (padding.rank() != 1)
+    return penalised(mask, (padding.rank() == 2 ? padding.unsqueeze(1) : padding).unsqueeze(1),
+                     penalty);
+  const std::int64_t batch = keys.shape(0);
+  require(padding.size() == batch || padding.size() == 2 * batch,
+          "the padding {} does not suit a batch of {}", padding, batch);
+  const auto by_item = [&](std::int64_t first) {
+    return ops::reshape(padding.slice(0, first, batch), {batch, 1, 1, 1});
+  };
+  const auto between = [](Expr key, Expr start, Expr end) {
+    return (key >= cast(start, DType::i64)) & (key < cast(end, DType::i64));
+  };
+  const Tensor starts = padding.size() > batch ? by_item(batch) : ops::scalar(0, DType::i64);
+  return penalised(mask, ops::map(between, ops::arange(keys.shape(2)), starts, by_item(0)),
+                   penalty);
+}
+
+void attention_with_weights(Builder& n) {
+  ValueId projected = n.call({n.input(0), n.input(1)}, n.dtype(), graph::Matmul{});
+  if (n.has_input(2))
+    projected = n.map([](Expr x, Expr bias) { return x + bias; }, projected, n.input(2));
+  attend_to_projections(n, {projected, n.input(3), n.input(4), n.input(5)});
+}
+
 void multi_head_attention(Builder& n) {
   n.compute([fixed = options_of(n), heads = n.integer("num_heads"),
              causal = n.flag("unidirectional"),
@@ -99,15 +129,7 @@ void multi_head_attention(Builder& n) {
       keys = ops::after_past(in[6], keys, in.caches());
       values = ops::after_past(in[7], values, in.caches());
     }
-    options.mask = in[5];
-    if (const Tensor& padding = in[4]) {
-      const auto before = [](Expr key, Expr count) { return key < cast(count, DType::i64); };
-      const Tensor allowed =
-          padding.rank() == 1 ? ops::map(before, ops::arange(keys.shape(2)), padding.unsqueeze(1))
-                              : padding;
-      options.mask = penalised(
-          in[5], (allowed.rank() == 2 ? allowed.unsqueeze(1) : allowed).unsqueeze(1), penalty);
-    }
+    options.mask = with_padding(in[5], in[4], keys, penalty);
     if (causal)
       make_unidirectional(options, in[6] ? in[6].shape(2) : 0, queries.shape(2), keys.shape(2));
     const Tensor attended = ops::attention(queries, keys, values, options).values;
@@ -214,8 +236,35 @@ void group_query_attention(Builder& n) {
 
 }  // namespace
 
+void attend_to_projections(Builder& n, Values inputs) {
+  const std::int64_t heads = n.integer("num_heads");
+  const Dims given_sizes = n.find<Dims>("qkv_hidden_sizes").value_or(Dims());
+  require(heads > 0 && (given_sizes.empty() || given_sizes.size() == 3),
+          "num_heads must be positive, and qkv_hidden_sizes three numbers");
+  const std::vector types(n.wants_output(1) ? 2 : 1, n.type_of(inputs[0]));
+  n.set_outputs(n.call(
+      std::move(inputs), types,
+      same_rank([=, fixed = options_of(n), causal = n.flag("unidirectional"),
+                 penalty = n.real("mask_filter_value")](const Call& in) {
+        require(in[0].rank() == 3, "expected [batch, sequence, hidden], got {}", in[0]);
+        const Dims sizes = given_sizes.empty() ? Dims::filled(3, in[0].shape(2) / 3) : given_sizes;
+        const Tensor& past = in[2];
+        Heads x;
+        for (std::int64_t i = 0, first = 0; i < 3; first += sizes[i++]) {
+          x[i] = ops::split_heads(in[0].slice(2, first, sizes[i]), heads);
+          if (i > 0 && past) x[i] = ops::after_past(past.at(0, i - 1), x[i], {});
+        }
+        ops::AttentionOptions options = fixed;
+        options.mask = with_padding(in[3], in[1], x[1], penalty);
+        if (causal) options.causal_offset = x[1].shape(2) - x[0].shape(2);
+        if (in.outputs().size() > 1) in.set_output(1, ops::stack({x[1], x[2]}, 0));
+        return ops::flatten_heads(ops::attention(x[0], x[1], x[2], options).values);
+      })));
+}
+
 Operators contributed_attention_operators() {
   static constexpr Operator rows[] = {
+      {"com.microsoft.Attention", 1, attention_with_weights},
       {"com.microsoft.GroupQueryAttention", 1, group_query_attention},
       {"com.microsoft.MultiHeadAttention", 1, multi_head_attention},
       {"com.microsoft.RotaryEmbedding", 1, contributed_rotary_embedding},

@@ -111,11 +111,19 @@ void scan(Builder& n) {
   add_control(n, node, {n.inputs().begin() + first, n.inputs().end()}, body.output_types, {&body});
 }
 
+void sequence_map(Builder& n) {
+  const Subgraph body = n.subgraph("body", input_types(n, 0));
+  require(!body.output_types.empty(), "the body has no output");
+  add_control(n, graph::SequenceMap{n.inputs().size()}, n.inputs(), body.output_types, {&body});
+}
+
 }  // namespace
 
 Operators control_flow_operators() {
-  static constexpr Operator rows[] = {
-      {"If", 1, if_then_else}, {"Loop", 1, loop}, {"Scan", 8, scan}};
+  static constexpr Operator rows[] = {{"If", 1, if_then_else},
+                                      {"Loop", 1, loop},
+                                      {"Scan", 8, scan},
+                                      {"SequenceMap", 17, sequence_map}};
   return rows;
 }
 

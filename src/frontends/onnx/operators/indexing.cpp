@@ -1,6 +1,11 @@
 // Operators that read or write at indices.
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <numeric>
 
+#include "core/element.hpp"
+#include "core/host_memory.hpp"
 #include "frontends/onnx/operators.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
@@ -90,6 +95,54 @@ void compress(Builder& n) {
   });
 }
 
+/// The positions of the rows of the host's matrix `rows`, in groups of equal ones. The groups
+/// ascend, with NaN last, and so do the positions in each.
+template <class T>
+std::vector<std::vector<std::int64_t>> equal_rows(const Tensor& rows) {
+  const auto is_less = [&](std::int64_t a, std::int64_t b) {
+    const auto row = [&](std::int64_t i) {
+      return std::span(rows.data<T>() + i * rows.shape(1), rows.shape(1));
+    };
+    return std::ranges::lexicographical_compare(
+        row(a), row(b), [](T x, T y) { return x < y || (!std::isnan(x) && std::isnan(y)); });
+  };
+  require_memory(element_count({rows.shape(0), 8 * sizeof(std::int64_t)}));
+  std::vector<std::int64_t> order(rows.shape(0));
+  std::ranges::iota(order, 0);
+  std::ranges::stable_sort(order, is_less);
+  std::vector<std::vector<std::int64_t>> groups;
+  for (const std::int64_t position : order) {
+    if (groups.empty() || is_less(groups.back()[0], position)) groups.emplace_back();
+    groups.back().push_back(position);
+  }
+  return groups;
+}
+
+void unique(Builder& n) {
+  n.compute({n.dtype(), DType::i64, DType::i64, DType::i64},
+            [axis = n.find<std::int64_t>("axis"), sorted = n.flag("sorted")](const Call& in) {
+              const Tensor x = axis ? in[0] : ops::reshape(in[0], {in[0].size()});
+              const Tensor rows = ops::flatten(
+                  ops::on_host(x.move_axis(axis.value_or(0), 0), accumulator_type(x.dtype())), 1);
+              auto groups =
+                  visit_accumulator(rows.dtype(), [&]<class T>(T) { return equal_rows<T>(rows); });
+              if (!sorted) std::ranges::sort(groups);
+              std::vector<std::int64_t> firsts;
+              std::vector<std::int64_t> counts;
+              std::vector<std::int64_t> group_of_row(rows.shape(0));
+              for (const std::vector<std::int64_t>& group : groups) {
+                for (const std::int64_t position : group)
+                  group_of_row[position] = std::ssize(firsts);
+                firsts.push_back(group[0]);
+                counts.push_back(std::ssize(group));
+              }
+              in.set_output(1, ops::from_ints(firsts));
+              in.set_output(2, ops::from_ints(group_of_row));
+              in.set_output(3, ops::from_ints(counts));
+              return ops::gather(x, ops::from_ints(firsts), axis.value_or(0));
+            });
+}
+
 void one_hot(Builder& n) {
   n.compute(n.dtype(2), [axis = n.integer("axis")](const Call& in) {
     const std::int64_t depth = ops::to_int(ops::convert(in[1], DType::i64));
@@ -119,6 +172,7 @@ Operators indexing_operators() {
       {"ScatterElements", 11, scatter_elements},
       {"ScatterND", 11, scatter_nd},
       {"TensorScatter", 24, tensor_scatter},
+      {"Unique", 11, unique},
   };
   return rows;
 }

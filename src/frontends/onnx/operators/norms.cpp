@@ -6,6 +6,7 @@
 #include "core/element.hpp"
 #include "frontends/onnx/operators.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/host.hpp"
 #include "ops/movement.hpp"
 #include "ops/normalize.hpp"
 #include "ops/reduce.hpp"
@@ -50,12 +51,68 @@ void rms_norm(Builder& n) {
       rms_norm_of(n, n.input(0), 1, n.declared_type(0).value_or(n.dtype(1)), n.wants_output(1)));
 }
 
-void skip_rms_norm(Builder& n) {
+/// Of those terms that are given, in the accumulator type.
+ValueId wide_sum(Builder& n, ValueId first, ValueId second, ValueId third) {
   const auto add = [](Expr a, Expr b) { return widen(a) + widen(b); };
-  ValueId sum = n.map(add, n.input(0), n.input(1));
-  if (n.has_input(3)) sum = n.map(add, sum, n.input(3));
+  const ValueId sum = n.map(add, first, second);
+  return third != no_value ? n.map(add, sum, third) : sum;
+}
+
+void skip_rms_norm(Builder& n) {
+  const ValueId sum = wide_sum(n, n.input(0), n.input(1), n.input(3));
   const Values normalized = rms_norm_of(n, sum, 2, n.dtype(), n.wants_output(2));
   n.set_outputs({normalized[0], no_value, normalized.back(), n.cast(sum, n.dtype())});
+}
+
+/// Along the last axis, by the scale in input `scale` and the bias after it.
+Values last_axis_norm(Builder& n, ValueId x, std::size_t scale, bool statistics) {
+  return add_norm(n, {x, n.input(scale), n.input(scale + 1)},
+                  {.axis = -1,
+                   .epsilon = n.real("epsilon"),
+                   .centre = true,
+                   .dtype = n.dtype(scale),
+                   .statistics = statistics});
+}
+
+void skip_layer_norm(Builder& n) {
+  const ValueId sum = wide_sum(n, n.input(0), n.input(1), n.input(4));
+  Values outputs = last_axis_norm(n, sum, 2, n.wants_output(1) || n.wants_output(2));
+  outputs.resize(3, no_value);
+  outputs.push_back(n.cast(sum, n.dtype()));
+  n.set_outputs(outputs);
+}
+
+/// The second output is each text's number of tokens, which com.microsoft.Attention takes for a
+/// mask.
+void embed_layer_norm(Builder& n) {
+  enum {
+    tokens,
+    segments,
+    word_table,
+    position_table,
+    segment_table,
+    scale,
+    bias,
+    mask,
+    positions
+  };
+  const auto rows = [&](int table, ValueId indices) {
+    return n.call({n.input(table), indices}, n.dtype(table), graph::Gather{0});
+  };
+  const ValueId places = n.has_input(positions)
+                             ? n.input(positions)
+                             : n.call({n.input(tokens)}, DType::i64,
+                                      [](const Call& in) { return ops::arange(in[0].shape(1)); });
+  const ValueId sum =
+      wide_sum(n, rows(word_table, n.input(tokens)), rows(position_table, places),
+               n.has_input(segments) ? rows(segment_table, n.input(segments)) : no_value);
+  const ValueId lengths = n.call({n.input(tokens), n.input(mask)}, DType::i32, [](const Call& in) {
+    if (!in[1]) return ops::full({in[0].shape(0)}, 0, DType::i32);
+    return ops::convert(ops::reduce(Op::add, ops::convert(in[1], DType::boolean), {1}, false),
+                        DType::i32);
+  });
+  n.set_outputs(
+      {last_axis_norm(n, sum, scale, false)[0], lengths, n.cast(sum, n.dtype(word_table))});
 }
 
 /// x * scale + bias along the channels, as a node that can fuse with the activation after it.
@@ -188,11 +245,13 @@ Operators norm_operators() {
       {"GroupNormalization", 18, group_norm},
       {"InstanceNormalization", 6, [](Builder& n) { norm_by_groups(n, 0, false); }},
       {"LRN", 1, local_response_norm},
-      {"LayerNormalization", 17, layer_norm},
+      {"LayerNormalization", 1, layer_norm},
       {"LpNormalization", 1, lp_norm},
       {"MeanVarianceNormalization", 9, mean_variance_norm},
       {"RMSNormalization", 23, rms_norm},
       {"SimplifiedLayerNormalization", 1, rms_norm},
+      {"com.microsoft.EmbedLayerNormalization", 1, embed_layer_norm},
+      {"com.microsoft.SkipLayerNormalization", 1, skip_layer_norm},
       {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_rms_norm},
   };
   return rows;

@@ -1,11 +1,14 @@
-// Operators on quantised weights.
+// Quantising and dequantising, and operators on quantised weights.
 #include "ops/quantized.hpp"
+
+#include <onnx/onnx_pb.h>
 
 #include <array>
 #include <bit>
 
 #include "core/shapes.hpp"
 #include "frontends/onnx/operators.hpp"
+#include "frontends/onnx/operators/levels.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/host.hpp"
 #include "ops/indexing.hpp"
@@ -48,25 +51,37 @@ Tensor spread(const Tensor& values, const Tensor& x, int axis, std::int64_t bloc
   return ops::gather(values, blocks, axis).broadcast_to(x.shape());
 }
 
+/// The program of an input, its scales and its zero points that gives `dtype`.
+using Conversion = Program (*)(DType input, DType scales, DType zeros, DType dtype);
+
 Program dequantization(DType quantized, DType scales, DType zeros, DType dtype) {
-  const auto formula = [&](Expr q, Expr scale, Expr zero) {
-    return cast((cast(q, DType::f32) - cast(zero, DType::f32)) * cast(scale, DType::f32), dtype);
-  };
-  return make_program(formula, quantized, scales, zeros);
+  return make_program(
+      [&](Expr q, Expr scale, Expr zero) { return cast(dequantized(q, scale, zero), dtype); },
+      quantized, scales, zeros);
 }
 
-Tensor dequantize(const Tensor& x, const Tensor& scales, const Tensor& zeros, DType dtype) {
-  return ops::evaluate(dequantization(x.dtype(), scales.dtype(), zeros.dtype(), dtype),
+template <bool has_4_bits>
+Program quantization(DType real, DType scales, DType zeros, DType dtype) {
+  const auto formula = [&](Expr x, Expr scale, Expr zero) {
+    return quantized(cast(x, DType::f32) / cast(scale, DType::f32), zero, dtype,
+                     has_4_bits ? 4 : 8 * size_of(dtype));
+  };
+  return make_program(formula, real, scales, zeros);
+}
+
+Tensor convert_elements(const Tensor& x, const Tensor& scales, const Tensor& zeros, DType dtype,
+                        Conversion conversion = dequantization) {
+  return ops::evaluate(conversion(x.dtype(), scales.dtype(), zeros.dtype(), dtype),
                        std::array{&x, &scales, &zeros});
 }
 
 /// With a scale and, unless they are one number, a zero for each `block` elements along `axis`. The
 /// whole blocks go in one step, and the rest in another.
-Tensor dequantize_blocks(const Tensor& x, const Tensor& scales, const Tensor& zeros, int axis,
-                         std::int64_t block, DType dtype) {
+Tensor convert_blocks(const Tensor& x, const Tensor& scales, const Tensor& zeros, int axis,
+                      std::int64_t block, DType dtype, Conversion conversion = dequantization) {
   require_blocks(scales, x, axis, block);
   if (zeros.rank() > 0) require_blocks(zeros, x, axis, block);
-  const Program program = dequantization(x.dtype(), scales.dtype(), zeros.dtype(), dtype);
+  const Program program = conversion(x.dtype(), scales.dtype(), zeros.dtype(), dtype);
   Tensor out = ops::allocate(dtype, x.shape());
   const auto convert = [&](std::int64_t first_block, std::int64_t blocks, std::int64_t length) {
     Dims shape = x.shape();
@@ -88,10 +103,10 @@ Tensor dequantize_blocks(const Tensor& x, const Tensor& scales, const Tensor& ze
   return out;
 }
 
-void dequantize_linear(Builder& n) {
-  const DType dtype = n.flag("output_dtype") ? *n.element_type("output_dtype") : n.dtype(1);
+/// With one scale, one for each element along an axis, or one for each block along it.
+void convert_linearly(Builder& n, DType dtype, Conversion conversion) {
   n.compute(dtype,
-            same_shape([dtype, axis = n.find<std::int64_t>("axis").value_or(1),
+            same_shape([=, axis = n.find<std::int64_t>("axis").value_or(1),
                         block = n.find<std::int64_t>("block_size").value_or(0)](const Call& in) {
               const Tensor& x = in[0];
               const auto aligned = [&](const Tensor& values) {
@@ -102,11 +117,29 @@ void dequantize_linear(Builder& n) {
                     values, Dims{x.shape(axis)} + Dims::filled(x.rank() - 1 - x.resolve(axis), 1));
               };
               const Tensor scales = aligned(in[1]);
-              const Tensor zeros = in[2] ? aligned(in[2]) : ops::scalar(0, x.dtype());
+              const Tensor zeros = in[2] ? aligned(in[2]) : ops::scalar(0, DType::u8);
               if (block <= 0 || scales.rank() + zeros.rank() == 0)
-                return dequantize(x, scales, zeros, dtype);
-              return dequantize_blocks(x, scales, zeros, x.resolve(axis), block, dtype);
+                return convert_elements(x, scales, zeros, dtype, conversion);
+              return convert_blocks(x, scales, zeros, x.resolve(axis), block, dtype, conversion);
             }));
+}
+
+void dequantize_linear(Builder& n) {
+  convert_linearly(n, n.flag("output_dtype") ? *n.element_type("output_dtype") : n.dtype(1),
+                   dequantization);
+}
+
+/// A result of 4 bits is kept in bytes.
+void quantize_linear(Builder& n) {
+  const std::int64_t asked = n.find<std::int64_t>("output_dtype").value_or(0);
+  const bool asks_4_bits = asked == onnx::TensorProto::INT4 || asked == onnx::TensorProto::UINT4;
+  const DType dtype = n.has_input(2)                     ? n.dtype(2)
+                      : asked == onnx::TensorProto::INT4 ? DType::i8
+                      : asked == 0 || asks_4_bits        ? DType::u8
+                                                         : *n.element_type("output_dtype");
+  convert_linearly(
+      n, dtype,
+      asks_4_bits || (n.has_input(2) && n.is_4_bit(2)) ? quantization<true> : quantization<false>);
 }
 
 /// The two halves of each byte of the last axis, the low one first.
@@ -143,12 +176,12 @@ void gather_block_quantized(Builder& n) {
     };
     if (gathered != quantized) {
       const int axis = quantized + (quantized > gathered ? in[1].rank() - 1 : 0);
-      return dequantize_blocks(data, rows(in[2]), zeros_or(rows), axis, block, in[2].dtype());
+      return convert_blocks(data, rows(in[2]), zeros_or(rows), axis, block, in[2].dtype());
     }
     const auto per_element = [&](const Tensor& values) {
       return rows(spread(values, in[0], quantized, block));
     };
-    return dequantize(data, per_element(in[2]), zeros_or(per_element), in[2].dtype());
+    return convert_elements(data, per_element(in[2]), zeros_or(per_element), in[2].dtype());
   });
 }
 
@@ -157,8 +190,11 @@ void gather_block_quantized(Builder& n) {
 Operators quantized_operators() {
   static constexpr Operator rows[] = {
       {"DequantizeLinear", 10, dequantize_linear},
+      {"QuantizeLinear", 10, quantize_linear},
+      {"com.microsoft.DequantizeLinear", 1, dequantize_linear},
       {"com.microsoft.GatherBlockQuantized", 1, gather_block_quantized},
       {"com.microsoft.MatMulNBits", 1, matmul_n_bits},
+      {"com.microsoft.QuantizeLinear", 1, quantize_linear},
   };
   return rows;
 }
