@@ -30,7 +30,15 @@ def script(name: str, *arguments: str) -> list[str | Path]:
 def run_all() -> str:
     runs = [
         (script(f"{name}.py"), {})
-        for name in ("decoding", "checkpoints", "serving", "models", "trained", "products")
+        for name in (
+            "decoding",
+            "checkpoints",
+            "serving",
+            "models",
+            "trained",
+            "published",
+            "products",
+        )
     ]
     runs += [
         (script(f"{name}.py"), {}) for name in ("arrays", "primitives", "operators", "scaling")

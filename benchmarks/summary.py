@@ -54,6 +54,8 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "trained": ("Trained models, against OpenVINO", 1.15),
     "other trained": ("Three more that nothing was tuned to, against OpenVINO", 1.15),
     "trained limit": ("All of those with AVX2, against the f32 FMA limit", 0.9),
+    "published": ("Files in f32 and in 8 bits, against ONNX Runtime", 0.8),
+    "converted": ("MiniLM converted to bf16, against ONNX Runtime on the original", 2),
     "load": ("Load to first result, against the better of ONNX Runtime and OpenVINO", 2),
     "memory": ("Peak memory, against the same", 2),
     "small nodes": ("A model of small nodes, against ONNX Runtime", 2),
@@ -72,6 +74,10 @@ GROUPS: dict[str, tuple[str, float | None]] = {
     "scaling": ("Ten times the work, against linear growth", 1),
     "operators": ("Every operator on random shapes, against ONNX Runtime's f32", 0.333),
     "PyTorch with bf16": ("Both in PyTorch with a bf16 dot product, by `enable()`", None),
+    "converted, no dot": (
+        "MiniLM converted to bf16, with no bf16 dot product",
+        None,
+    ),
     "dot limit": ("Large products, against the limit of the bf16 dot product", None),
     "ik prompts": ("Prompts in each format, against ik_llama.cpp", None),
     "other prompts": ("Prompts, against llama.cpp", None),
@@ -138,7 +144,7 @@ def tables(rows: list[Row]) -> str:
 
     models = defaultdict(list)
     for row in rows:
-        if row.work.startswith(MODELS) or "trained" in row.group:
+        if row.work.startswith(MODELS) or row.group.endswith(("trained", "published")):
             scale = 1e3 if row.unit == "s" else 1
             key = f"{row.work}, {'ms' if row.unit == 's' else row.unit}", digits(row.ours * scale)
             models[key].append(f"{row.rival} {digits(row.theirs * scale)}")

@@ -16,6 +16,6 @@ test-torch: dist $(TORCH_ENV)/.ready ## Test the wheel beside PyTorch
 # PyPI's PyTorch brings 4 GB of CUDA, and conda-forge's does not solve beside libonnx.
 $(TORCH_ENV)/.ready: make/packages.mk pyproject.toml
 	$(CONDA) $(if $(wildcard $(TORCH_ENV)/conda-meta),install,create) -y --quiet -p $(TORCH_ENV) \
-	  --override-channels -c conda-forge 'python 3.12.*' 'pytorch-cpu >=2.11' ml_dtypes pip pytest
+	  --override-channels -c conda-forge 'python 3.12.*' 'pytorch-cpu >=2.11' 'torchvision=*=cpu*' ml_dtypes pip pytest
 	$(TORCH_ENV)/bin/python -m pip install --quiet --root-user-action=ignore --group export --group test
 	touch $@

@@ -4,7 +4,7 @@ EXPORTS := build/exports
 SEED ?= 1
 SIZE ?= 2
 
-.PHONY: bench accuracy test-exports test-checkpoints
+.PHONY: bench accuracy test-exports test-checkpoints test-published
 
 bench: build .conda-peers/.rivals ## Time anybf16 beside its rivals, and rewrite docs/performance.md
 	cmake --build --preset dev --target benchmarks
@@ -20,6 +20,9 @@ test-exports: build .conda-peers/.ready ## Export models afresh, with SEED and S
 
 test-checkpoints: build .conda-peers/.ready ## Download real models, export them and test those
 	$(PEERS_PYTHON) -m pytest --capture=no tests/python/session/test_checkpoints.py
+
+test-published: build ## Download published ONNX files, and compare them with ONNX Runtime
+	ANYBF16_TEST_PUBLISHED=1 python -m pytest tests/python/session/test_published.py
 
 # A virtual environment that also sees the packages in .conda.
 .conda-peers/.ready: pyproject.toml | .conda/.dev

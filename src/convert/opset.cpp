@@ -41,6 +41,22 @@ void mark_last_axes(ModelProto& model) {
   }
 }
 
+/// Hardmax changed as the softmaxes did, but libonnx adapts only those. So it passes for one
+/// meanwhile.
+constexpr std::string_view hardmax_mark = "anybf16: this is a Hardmax";
+
+void disguise_hardmax(NodeProto& node) {
+  if (full_name(node) != "Hardmax") return;
+  node.set_op_type("LogSoftmax");
+  node.set_doc_string(hardmax_mark);
+}
+
+void restore_hardmax(NodeProto& node) {
+  if (node.doc_string() != hardmax_mark) return;
+  node.set_op_type("Hardmax");
+  node.clear_doc_string();
+}
+
 }  // namespace
 
 std::optional<int> raise_opset_for_bf16(ModelProto& model) {
@@ -55,6 +71,7 @@ std::optional<int> raise_opset_for_bf16(ModelProto& model) {
   model.set_ir_version(std::max<std::int64_t>(model.ir_version(), its_ir_version));
   const auto inputs = model.graph().input();
   const auto outputs = model.graph().output();
+  for_each_message<NodeProto>(model, disguise_hardmax);
   try {
     if (opset < 13) mark_last_axes(model);
     model = onnx::version_conversion::ConvertVersion(model, first_opset_with_bf16_conv);
@@ -64,6 +81,7 @@ std::optional<int> raise_opset_for_bf16(ModelProto& model) {
   }
   *model.mutable_graph()->mutable_input() = inputs;
   *model.mutable_graph()->mutable_output() = outputs;
+  for_each_message<NodeProto>(model, restore_hardmax);
   if (opset < 11) for_each_message<NodeProto>(model, keep_old_sampling);
   return first_opset_with_bf16_conv;
 }

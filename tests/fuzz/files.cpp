@@ -40,6 +40,7 @@ void try_input(char kind, std::string_view bytes) {
   const auto contents = io::Contents::hold(std::string(bytes));
   // Each tensor is then read whole.
   if (kind == 'n') cast(io::read_npy(contents), DType::f64);
+  if (kind == 'z') io::read_npz(contents);
   if (kind == 's') cast(io::read_safetensors(contents, "x").tensor, DType::f64);
   if (kind == 'p') cast(read_pb(contents), DType::f64);
   if (kind == 'c') checkpoint::read_architecture(checkpoint::Config::parse(bytes));

@@ -22,6 +22,8 @@ def files():
         for version in ((1, 0), (3, 0)):
             np.lib.format.write_array(file := io.BytesIO(), x.T, version)
             yield b"n" + file.getvalue()
+        np.savez_compressed(file := io.BytesIO(), x=x, y=x.T)
+        yield b"z" + file.getvalue()
         if x.dtype.isnative:
             yield b"s" + safetensors.numpy.save({"x": x, "y": x}, {"key": "value"})
             yield b"p" + onnx.numpy_helper.from_array(x).SerializeToString()
@@ -47,6 +49,8 @@ def node_tests():
         try:
             anybf16.InferenceSession(model.SerializeToString())
         except anybf16.Error:
+            continue
+        if not all(info.type.HasField("tensor_type") for info in model.graph.input):
             continue
         kind = "expanded" if "expanded" in case.name else model.graph.node[0].op_type
         counts[kind] += 1
@@ -119,6 +123,64 @@ def own_models():
     )
     yield model(ours + "RotaryEmbedding (a, b, c, c)", x, np.array([[0, 1, 2]]), angles)
     yield model(ours + "SkipSimplifiedLayerNormalization (a, a, b, b)", x, bf16(32))
+    levels, scale, zero = data[:, :8], np.float32(0.5), np.uint8(3)
+    yield model("y = RandomNormalLike <seed = 1.0> (a)", x)
+    yield model("y = Multinomial <seed = 1.0, sample_size = 3> (a)", angles)
+    yield model("y = DFT(a, b)", bf16(1, 70, 2), np.array(257))
+    yield model(
+        "s = SplitToSequence(a, b) t = SequenceInsert(s, a, c) u = SequenceErase(t, c) y = ConcatFromSequence <axis = 0> (u)",
+        angles,
+        np.array(3),
+        np.array(1),
+    )
+    yield model(
+        "s = SequenceConstruct(a, b) t = SequenceMap(s, a) <body = f (float[] p, float[] q) => (float[] r) { r = Add(p, q) }> y = SequenceAt(t, c)",
+        x,
+        x,
+        np.array(1),
+    )
+    yield model(
+        ours + "Attention <num_heads = 2> (a, b, c, d, e)",
+        x,
+        bf16(32, 24),
+        bf16(24),
+        np.int32([4, 1]),
+        bf16(2, 1, 2, 2, 4),
+    )
+    yield model(
+        ours + "EmbedLayerNormalization (a, a, b, b, b, c, c, a)",
+        np.int32([[1, 0]]),
+        angles,
+        bf16(8),
+    )
+    yield model(ours + "SkipLayerNormalization (a, a, b, b, b)", x, bf16(32))
+    yield model(ours + "BiasSplitGelu (a, b)", x, bf16(32))
+    yield model(ours + "FusedMatMul <transBatchA = 1, transB = 1, alpha = 0.5> (a, a)", x)
+    yield model(
+        ours + 'FusedConv <activation = "Clip", activation_params = [0.0, 1.0]> (a, b)',
+        cache,
+        bf16(2, 2, 1, 3),
+    )
+    yield model(
+        ours + "DynamicQuantizeMatMul (a, b, c, d, e)", bf16(3, 4), levels, scale, zero, bf16(8)
+    )
+    yield model(
+        ours + "QGemm <transB = 1> (a, b, c, a, b, c, d, b, c)",
+        levels,
+        scale,
+        zero,
+        np.int32([1, 2, 3, 4]),
+    )
+    yield model(ours + "QLinearConcat <axis = 0> (b, c, a, b, c, a, b, c)", levels, scale, zero)
+    yield model(ours + "QLinearAdd (a, b, c, a, b, c, b, c)", levels, scale, zero)
+    yield model(
+        ours + 'DynamicQuantizeLSTM (a, b, c, "", "", "", "", "", d, e, d, e)',
+        bf16(3, 1, 4),
+        data[None],
+        data[None],
+        scale[None],
+        zero[None],
+    )
     yield model(
         "y = local.F <k = 16> (a)",
         x,

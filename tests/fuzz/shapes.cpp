@@ -3,6 +3,7 @@
 // any pass, and the two must agree.
 #include <fmt/base.h>
 
+#include <algorithm>
 #include <cstring>
 #include <optional>
 
@@ -47,12 +48,23 @@ Feeds take_feeds(onnx::ModelProto& model, int first, int end) {
   return feeds;
 }
 
+/// Whether two runs may differ.
+bool draws_without_seed(const onnx::GraphProto& graph) {
+  return std::ranges::any_of(graph.node(), [](const onnx::NodeProto& node) {
+    const std::string& op = node.op_type();
+    const bool draws = op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial";
+    return (draws && !std::ranges::contains(node.attribute(), "seed", &onnx::AttributeProto::name)) ||
+           std::ranges::any_of(node.attribute(), draws_without_seed, &onnx::AttributeProto::g);
+  });
+}
+
 void try_input(onnx::ModelProto model) {
   const int count = model.graph().initializer_size();
   Feeds feeds = take_feeds(model, 0, std::min(count, 1));
   const auto optimized = outputs_of(model, feeds, true);
   feeds.merge(take_feeds(model, 1, count));
   const auto plain = outputs_of(model, feeds, false);
+  if (draws_without_seed(model.graph())) return;
   for (std::size_t i = 0; optimized && plain && i < plain->size(); ++i) {
     const Tensor& a = (*optimized)[i];
     const Tensor& b = (*plain)[i];

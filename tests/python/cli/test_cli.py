@@ -144,7 +144,7 @@ def test_profile_ranks_the_operators():
         (["run", MODEL, "--input", "pixel_values"], "expected NAME=FILE"),
         (
             ["run", MODEL, "--input", f"pixel_values={MODEL}"],
-            "must end in .pb, .npy or .safetensors",
+            "must end in .pb, .npy, .npz or .safetensors",
         ),
         (
             ["run", MODEL, "--input", f"pixel_values={DATA}/output_0.pb"],

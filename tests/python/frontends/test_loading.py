@@ -117,17 +117,17 @@ def test_axes_are_attributes_or_inputs_as_the_opset_says(opset):
 def test_every_unsupported_operator_is_listed_in_one_error():
     model = parse(
         """g (float[2, 2] x, bool c) => (float[] y) {
-          a = Det(x)
+          a = MaxRoiPool(x)
           b = local.Mine(a)
           y = If(c) <then_branch = yes () => (float[] t) { t = other.Thing(b) },
                      else_branch = no () => (float[] e) { e = Gelu(b) }>
         }
         <domain: "local", opset_import: ["" : 17]>
-        Mine (x) => (y) { y = Unique(x) }""",
+        Mine (x) => (y) { y = StringSplit(x) }""",
         17,
     )
     with pytest.raises(
-        anybf16.Error, match=r'"Det", "Gelu" in opset 17 .*, "Unique", "other.Thing"'
+        anybf16.Error, match=r'"Gelu" in opset 17 .*, "MaxRoiPool", "StringSplit", "other.Thing"'
     ):
         session(model)
 
@@ -139,7 +139,7 @@ def test_every_unsupported_operator_is_listed_in_one_error():
             {"pixel_values": np.zeros((2, 32, 32, 3), np.float32)},
             r'input "pixel_values": expected bfloat16\[batch,3,32,32\], got float32\[2,32,32,3\]; channels come first',
         ),
-        ({"pixel_values": np.zeros((2, 3, 32, 32), np.float32)}, r"got float32\[2,3,32,32\]$"),
+        ({"pixel_values": np.zeros((2, 3, 32, 32), np.int32)}, r"got int32\[2,3,32,32\]$"),
         ({"pixel_values": "cat.png"}, 'input "pixel_values": arrays of <U7 are not supported'),
         ({"pixels": np.zeros(1)}, 'no input "pixels"; its inputs are: "pixel_values"'),
         ({}, r'input "pixel_values" is missing: expected bfloat16\[batch,3,32,32\]'),

@@ -1,13 +1,15 @@
 """What ONNX Runtime's optimiser and quantiser write, against ONNX Runtime itself."""
 
+import math
+
 import anybf16
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnxruntime import quantization
+from published_files import optimised
 from single_nodes import assert_as_in_onnxruntime, exact_in_bf16, in_onnxruntime, one_node
-from support import MODELS, parse, read_tensors, relative_error, run
+from support import MODELS, parse, read_tensors, relative_error, run, wide
 
 MICROSOFT = "com.microsoft."
 
@@ -19,14 +21,6 @@ def in_f32(name, folder):
     return folder / "f32.onnx", {
         k: x.astype(np.float32) if x.dtype == "bfloat16" else x for k, x in feeds.items()
     }
-
-
-def optimised(path):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    options.optimized_model_filepath = str(path.with_name("optimised.onnx"))
-    onnxruntime.InferenceSession(path, options)
-    return options.optimized_model_filepath
 
 
 def assert_agrees(path, feeds, tolerance, operators):
@@ -41,7 +35,7 @@ def assert_agrees(path, feeds, tolerance, operators):
 )
 def test_optimised_models(name, operators, tmp_path):
     path, feeds = in_f32(name, tmp_path)
-    assert_agrees(optimised(path), feeds, 1e-5, operators)
+    assert_agrees(optimised(path, tmp_path), feeds, 1e-5, operators)
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
@@ -50,7 +44,9 @@ def test_a_dynamically_quantised_model(per_channel, tmp_path):
     quantization.quantize_dynamic(path, path, per_channel=per_channel)
     # A value that rounds to the other level moves all that follows.
     assert_agrees(path, feeds, 0.01, {"MatMulInteger"})
-    assert_agrees(optimised(path), feeds, 0.01, {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"})
+    assert_agrees(
+        optimised(path, tmp_path), feeds, 0.01, {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"}
+    )
 
 
 class Calibration(quantization.CalibrationDataReader):
@@ -203,3 +199,38 @@ def test_embed_layer_normalization(whole):
             positions,
         ]
     assert_as_in_onnxruntime(MICROSOFT + "EmbedLayerNormalization", inputs, 3 if whole else 2)
+
+
+def test_the_operators_that_it_runs_only_on_a_gpu():
+    rng = np.random.default_rng(0)
+    x, bias, skip = (exact_in_bf16(rng, *shape) for shape in [(2, 3, 8), (8,), (2, 3, 8)])
+    value, gate = np.split(wide(x) + bias, 2, -1)
+    gated = value * gate * np.vectorize(math.erfc)(-gate / math.sqrt(2)) / 2
+    for op, inputs, expected in [
+        ("BiasAdd", [x, bias, skip], wide(x) + bias + skip),
+        ("BiasSplitGelu", [x, bias], gated),
+    ]:
+        model, feeds = one_node(MICROSOFT + op, inputs)
+        np.testing.assert_allclose(run(model, **feeds)[0], expected, atol=1e-6)
+
+
+def test_quantised_attention():
+    rng = np.random.default_rng(0)
+    x, weights = (
+        rng.integers(256, size=(2, 5, 8), dtype=np.uint8),
+        rng.integers(256, size=(8, 24), dtype=np.uint8),
+    )
+    scale, zero = np.array(2**-7, np.float32), np.array(120, np.uint8)
+    inputs = [x, weights, exact_in_bf16(rng, 24), scale, scale, np.int32([3, 5]), zero, zero]
+    assert_as_in_onnxruntime(MICROSOFT + "QAttention", inputs, num_heads=2, rounds_once=False)
+
+
+def test_its_own_quantising_of_16_bits():
+    inputs = [
+        exact_in_bf16(np.random.default_rng(0), 50),
+        np.array(2**-14, np.float32),
+        np.array(9, np.int16),
+    ]
+    assert_as_in_onnxruntime(MICROSOFT + "QuantizeLinear", inputs)
+    inputs[0] = np.int16([-30000, 0, 77])
+    assert_as_in_onnxruntime(MICROSOFT + "DequantizeLinear", inputs)

@@ -4,6 +4,7 @@ ANYBF16_TEST_SEEDS sets how many cases of each are tried.
 """
 
 import os
+import re
 
 import anybf16
 import numpy as np
@@ -32,8 +33,17 @@ def assert_close(actual, expected, tolerance, case):
     )
 
 
+# These have no one right answer, take no tensors, or are made of others. Other files test them.
+TESTED_APART = re.compile(
+    r"Bernoulli|Multinomial|Random.*|.*Sequence(?<!ReverseSequence).*|Optional.*|MelWeightMatrix|.*FlexAttention|.*QLinear.*|"
+    r"com\.microsoft\.(Q?Attention|Bias.*|.*Gelu|Fused.*|DynamicQuantize.*|(Embed|Skip)LayerNormalization|MatMulIntegerToFloat|QGemm|(Deq|Q)uantizeLinear)"
+)
+
+
 def test_every_operator_has_cases():
-    assert MAKERS.keys() == anybf16.supported_operators().keys()
+    assert MAKERS.keys() == {
+        op for op in anybf16.supported_operators() if not TESTED_APART.fullmatch(op)
+    }
 
 
 @pytest.mark.parametrize("op", MAKERS)

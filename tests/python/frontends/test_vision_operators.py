@@ -20,11 +20,12 @@ from support import BF16, run
 )
 def test_grid_sample(mode, padding, corners, axes):
     rng = np.random.default_rng(axes)
-    # An even extent keeps a coordinate that bf16 holds from lying halfway between two pixels.
     x, grid = (
         exact_in_bf16(rng, 2, 3, *[6, 10, 2][:axes]),
         exact_in_bf16(rng, 2, *[7, 5, 3][:axes], axes),
     )
+    # With its last bit set, no coordinate lies halfway between two pixels.
+    grid = (grid.view(np.uint32) | 1 << 16).view(np.float32)
     assert_as_in_onnxruntime(
         "GridSample", [x, grid], mode=mode, padding_mode=padding, align_corners=corners
     )
@@ -93,9 +94,9 @@ def test_col2im():
     assert_as_in_onnxruntime("Col2Im", inputs, strides=[2, 1], dilations=[1, 2], pads=[1, 0, 1, 1])
 
 
-@pytest.mark.parametrize("shape", [None, np.array([1, 1, 5, 5])])
+@pytest.mark.parametrize("shape", [[], [np.array([1, 1, 5, 5])]])
 def test_max_unpool(shape):
-    inputs = [np.float32([[[[5, 6], [7, 8]]]]), np.array([[[[5, 7], [13, 15]]]]), shape]
+    inputs = [np.float32([[[[5, 6], [7, 8]]]]), np.array([[[[5, 7], [13, 15]]]]), *shape]
     assert_as_in_onnxruntime("MaxUnpool", inputs, kernel_shape=[2, 2], strides=[2, 2])
 
 

@@ -117,3 +117,35 @@ def matmul_n_bits(d):
         d.maybe(d.weights(n)),
     ]
     return Case(inputs, {"K": k, "N": n, "bits": bits, "block_size": block})
+
+
+@maker("MatMulInteger")
+def matmul_integer(d):
+    m, k, n = d.shape(3, min(d.size * 16, d.size**1.3))
+    a, b, *zeros = (d.integers(shape, 0, 255, np.uint8) for shape in [(m, k), (k, n), (), ()])
+    return Case([a, Stored(b), zeros[0], Stored(zeros[1])])
+
+
+@maker("ConvInteger")
+def conv_integer(d):
+    shape = d.image(2)
+    x, weights, zero = (
+        d.integers(s, 0, 255, np.uint8) for s in [shape, (d.extent(1, 64), shape[1], 3, 3), ()]
+    )
+    return Case([x, Stored(weights), zero], {"pads": [1] * 4, "strides": [d.choice(1, 2)] * 2})
+
+
+@maker("QuantizeLinear")
+def quantize_linear(d):
+    return Case(
+        [
+            d.floats(*d.shape()),
+            Stored(np.float32(2**-5)),
+            Stored(d.integers((), 0, 99, d.choice(np.int8, np.uint8))),
+        ]
+    )
+
+
+@maker("DynamicQuantizeLinear")
+def dynamic_quantize_linear(d):
+    return Case([d.floats(*d.shape())], outputs=(True,) * 3)
