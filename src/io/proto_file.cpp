@@ -98,7 +98,11 @@ DType dtype_from_onnx(std::int64_t element_type) {
   const auto found = std::ranges::find(onnx_types, element_type);
   if (found != onnx_types.end()) return all_dtypes[found - onnx_types.begin()];
   const std::string name = onnx::TensorProto_DataType_Name(static_cast<int>(element_type));
-  fail("element type {} is not supported", name.empty() ? std::to_string(element_type) : name);
+  fail("element type {} is not supported{}", name.empty() ? std::to_string(element_type) : name,
+       element_type != TensorProto::COMPLEX128
+           ? ""
+           : "; PyTorch's old exporter writes it by mistake for attention in bf16, so export with "
+             "dynamo=True or with eager attention");
 }
 
 TensorProto::DataType dtype_to_onnx(DType dtype) { return onnx_types[static_cast<int>(dtype)]; }
