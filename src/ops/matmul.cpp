@@ -94,6 +94,15 @@ Tensor pack_matrix(const Tensor& b) {
   return pack_weights(b, true);
 }
 
+Tensor pack_for_loop(const Tensor& b) {
+  if (current_backend().memory() != nullptr || b.size() == 0 ||
+      (b.dtype() != DType::bf16 && b.dtype() != DType::f32))
+    return b;
+  Tensor packed;
+  launch(primitive::PackWeights{as_right_operand(b), false, packed});
+  return packed;
+}
+
 Tensor as_left_operand(const Tensor& a) {
   const Tensor left = is_float(a.dtype()) ? a : widen(a);
   return left.stride(-1) != 1 && left.shape(-1) > 1 ? copy(left) : left;

@@ -22,6 +22,10 @@ Tensor gemm(const Tensor& a, const Tensor& b, const Tensor& c, double alpha, dou
 /// the result.
 Tensor pack_matrix(const Tensor& b);
 
+/// The matrix `b` in the form that many products with it in a row are fastest with. Only `matmul`
+/// can read the result.
+Tensor pack_for_loop(const Tensor& b);
+
 // What matmul, convolution and attention share.
 
 /// The axes before those of the matrices.

@@ -53,11 +53,12 @@ class MatmulProduct final : public Product {
   const Matmul& work_;
 };
 
+/// It also takes f32, which only matrix products can then read.
 void pack_weights(const PackWeights& work) {
   const Tensor& weights = work.weights;
   const Tensor groups = weights.rank() == 2 ? weights.unsqueeze(0) : weights;
-  work.packed =
-      Tensor(std::make_shared<PackedWeights>(groups, work.read_once), DType::bf16, weights.shape());
+  work.packed = Tensor(std::make_shared<PackedWeights>(groups, work.read_once), weights.dtype(),
+                       weights.shape());
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ Tensor allocate_words(std::int64_t count) {
 Block block_of(const Tensor& matrix, std::int64_t k, std::int64_t terms, std::int64_t column,
                std::int64_t columns) {
   const std::int64_t n_stride = matrix.shape(1) == 1 ? 1 : matrix.stride(1);
-  return {matrix.data() + (k * matrix.stride(0) + column * n_stride) * 2,
+  return {matrix.data() + (k * matrix.stride(0) + column * n_stride) * size_of(matrix.dtype()),
           std::min(terms, matrix.shape(0) - k), std::min(columns, matrix.shape(1) - column),
           matrix.stride(0), n_stride};
 }
@@ -81,11 +81,13 @@ std::optional<CodeTable> choose_table(const Tensor& matrix) {
 
 PackedWeights::PackedWeights(const Tensor& weights, bool may_code)
     : strips_(ceil_div(weights.shape(2), column_multiple)),
-      steps_(ceil_div(weights.shape(1), 2)),
+      step_terms_(weights.dtype() == DType::f32 ? 1 : 2),
+      steps_(ceil_div(weights.shape(1), step_terms_)),
       least_exponents_(weights.shape(0) * strips_, 256) {
   const std::int64_t n = weights.shape(2);
-  const bool worth_coding = weights.shape(0) == 1 && weights.size() >= least_coded_weights &&
-                            steps_ < Patch::max_steps && round_up(n, band_columns) * 7 <= n * 8;
+  const bool worth_coding = step_terms_ == 2 && weights.shape(0) == 1 &&
+                            weights.size() >= least_coded_weights && steps_ < Patch::max_steps &&
+                            round_up(n, band_columns) * 7 <= n * 8;
   const bool coded = may_code && worth_coding && try_to_code(weights.at(0, 0));
   format_ = coded ? Format::coded_panels : Format::panels;
   if (!coded) pack_panels(weights);
@@ -98,8 +100,13 @@ void PackedWeights::pack_panels(const Tensor& weights) {
     for (; strip < end; ++strip) {
       const std::int64_t matrix = strip / strips_;
       const std::int64_t column = strip % strips_ * column_multiple;
-      const Block block = block_of(weights.at(0, matrix), 0, 2 * steps_, column, column_multiple);
-      least_exponents_[strip] = tile_kernels().pack_pairs(block, panels(matrix, 0, column));
+      const Block block =
+          block_of(weights.at(0, matrix), 0, weights.shape(1), column, column_multiple);
+      if (step_terms_ == 1) {
+        tile_kernels().pack_floats(block, panels(matrix, 0, column));
+      } else {
+        least_exponents_[strip] = tile_kernels().pack_pairs(block, panels(matrix, 0, column));
+      }
     }
   };
   parallel_for(std::ssize(least_exponents_), static_cast<double>(weights.size()), body);
@@ -152,7 +159,7 @@ bool PackedWeights::try_to_code(const Tensor& matrix) {
 
 Panels PackedWeights::panels(std::int64_t matrix, std::int64_t k, std::int64_t column) const {
   const Panels all{words_.data<std::uint32_t>(), panel_stride(steps_)};
-  return {all.at(k / 2, matrix * strips_ * column_multiple + column), all.stride};
+  return {all.at(k / step_terms_, matrix * strips_ * column_multiple + column), all.stride};
 }
 
 CodedPanels PackedWeights::band(std::int64_t k, std::int64_t column) const {
@@ -173,7 +180,7 @@ StridedBytes PackedWeights::memory_of(std::int64_t matrix, std::int64_t k, std::
   }
   const Panels first = panels(matrix, k, column);
   return {reinterpret_cast<const std::byte*>(first.words), ceil_div(columns, panel_columns),
-          terms * panel_columns * 2, first.stride * 4};
+          terms * panel_columns * 4 / step_terms_, first.stride * 4};
 }
 
 void PackedWeights::copy_band(std::int64_t k, std::int64_t terms, std::int64_t column,

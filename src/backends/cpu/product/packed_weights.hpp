@@ -9,7 +9,8 @@
 
 namespace anybf16::cpu {
 
-/// Constant bf16 matrices, as panels of pairs or in the 12-bit code of those.
+/// Constant bf16 matrices, as panels of pairs or in the 12-bit code of those. Or f32 ones, as
+/// panels.
 class PackedWeights final : public Buffer {
  public:
   /// `weights` is [groups, k, n]. With `may_code`, one large matrix is coded if its values suit.
@@ -47,6 +48,7 @@ class PackedWeights final : public Buffer {
   bool try_to_code(const Tensor& weights);
 
   std::int64_t strips_;  // Of `column_multiple` columns, in one matrix.
+  std::int64_t step_terms_;
   std::int64_t steps_;
   Tensor words_;
   std::vector<int> least_exponents_;  // One for each strip.

@@ -158,8 +158,10 @@ class TaskRunner {
     if (p_.packed != nullptr) {
       const std::int64_t columns = columns_from(task.column);
       const int least = p_.packed->least_exponent(task.item.packed_matrix, task.column, columns);
-      if (!is_coded(p_))
-        return {p_.packed->panels(task.item.packed_matrix, term, task.column), least};
+      if (!is_coded(p_)) {
+        return {p_.packed->panels(task.item.packed_matrix, term, task.column),
+                p_.right_type == DType::bf16 ? std::optional(least) : std::nullopt};
+      }
       for (std::int64_t j = 0; j < columns; j += band_columns) {
         coded_kernels().decode(p_.packed->band(term, task.column + j),
                                ceil_div(terms_from(term), 2), {panels.at(0, j), stride_});

@@ -49,8 +49,12 @@ class Direction {
         activations_(std::span(network.activations)
                          .subspan(index * network.activations.size() / network.directions)),
         wide_(accumulator_type(in[signal_input].dtype())),
-        size_(in[recurrence_input].shape(1)),
-        recurrence_(in[recurrence_input].at(0, index)) {
+        size_(in[recurrence_input].shape(1)) {
+    // A GRU that resets its state first needs a product of its own for the candidate.
+    const int together = network.cell == Cell::gru && !network.linear_before_reset
+                             ? 2
+                             : std::to_underlying(network.cell);
+    const Tensor matrix = in[recurrence_input].at(0, index);
     const auto own = [&](NetworkInput i, int axis = 0) {
       return in[i] ? ops::widen(in[i].at(axis, index)) : Tensor();
     };
@@ -60,18 +64,23 @@ class Direction {
     hidden = first_state(hidden_input);
     if (network.cell == Cell::lstm) memory = first_state(cell_input);
     peepholes_ = own(peepholes_input);
-    if (in[bias_input]) {
-      const Tensor both = ops::reshape(own(bias_input), {2, recurrence_.shape(1)});
-      input_bias = both.at(0, 0);
-      bias_ = both.at(0, 1);
-    }
+    const Tensor biases =
+        in[bias_input] ? ops::reshape(own(bias_input), {2, matrix.shape(1)}) : Tensor();
+    if (biases) input_bias = biases.at(0, 0);
+    const auto gates = [&](int first, int count) {
+      return Gates{ops::pack_for_loop(gate(matrix, first, count)),
+                   biases ? gate(biases.at(0, 1), first, count) : biases};
+    };
+    first_gates_ = gates(0, together);
+    later_gates_ = gates(together, std::to_underlying(network.cell) - together);
   }
 
   /// `x` is the step's input times the weights.
   void step(const Tensor& x) {
     if (network_.cell == Cell::gru) return step_gru(x);
     if (network_.cell == Cell::lstm) return step_lstm(x);
-    hidden = ops::map([&](Expr a, Expr b) { return activate(0, a + b); }, x, recur(hidden, 0, 1));
+    hidden = ops::map([&](Expr a, Expr b) { return activate(0, a + b); }, x,
+                      recur(hidden, first_gates_));
   }
 
   Tensor hidden;
@@ -88,14 +97,19 @@ class Direction {
     return all ? all.slice(-1, first * size_, count * size_) : all;
   }
 
-  /// The part of some gates that comes from the state.
-  Tensor recur(const Tensor& state, int first, int count) const {
-    return ops::matmul(state, gate(recurrence_, first, count), wide_, gate(bias_, first, count));
+  /// What some gates multiply the state by, and then add.
+  struct Gates {
+    Tensor weights;
+    Tensor bias;
+  };
+
+  Tensor recur(const Tensor& state, const Gates& gates) const {
+    return ops::matmul(state, gates.weights, wide_, gates.bias);
   }
 
   void step_gru(const Tensor& x) {
     enum { update, reset, candidate };
-    const Tensor r = recur(hidden, update, network_.linear_before_reset ? 3 : 2);
+    const Tensor r = recur(hidden, first_gates_);
     const Tensor was_reset =
         ops::map([&](Expr a, Expr b, Expr v) { return activate(0, a + b) * v; }, gate(x, reset),
                  gate(r, reset), network_.linear_before_reset ? gate(r, candidate) : hidden);
@@ -105,12 +119,12 @@ class Direction {
     };
     hidden =
         ops::map(blend, gate(x, update), gate(r, update), gate(x, candidate),
-                 network_.linear_before_reset ? was_reset : recur(was_reset, candidate, 1), hidden);
+                 network_.linear_before_reset ? was_reset : recur(was_reset, later_gates_), hidden);
   }
 
   void step_lstm(const Tensor& x) {
     enum { input, output, forget, candidate };
-    const Tensor r = recur(hidden, input, 4);
+    const Tensor r = recur(hidden, first_gates_);
     const auto peeping = [&](int which) {
       if (!peepholes_) return gate(r, which);
       return ops::map([](Expr sum, Expr p, Expr c) { return sum + p * c; }, gate(r, which),
@@ -132,8 +146,8 @@ class Direction {
   std::span<const Activation> activations_;
   DType wide_;
   std::int64_t size_;
-  Tensor recurrence_;
-  Tensor bias_;
+  Gates first_gates_;
+  Gates later_gates_;
   Tensor peepholes_;
 };
 

@@ -63,8 +63,7 @@ Program dequantization(DType quantized, DType scales, DType zeros, DType dtype) 
 template <bool has_4_bits>
 Program quantization(DType real, DType scales, DType zeros, DType dtype) {
   const auto formula = [&](Expr x, Expr scale, Expr zero) {
-    return quantized(cast(x, DType::f32) / cast(scale, DType::f32), zero, dtype,
-                     has_4_bits ? 4 : 8 * size_of(dtype));
+    return quantized(cast(x, DType::f32) / cast(scale, DType::f32), zero, dtype, has_4_bits);
   };
   return make_program(formula, real, scales, zeros);
 }
