@@ -47,9 +47,9 @@ Tensor complex_table(std::int64_t count, DType dtype, const Value& value) {
 Tensor powers_of_root(std::int64_t n, std::int64_t rows, std::int64_t columns, bool inverse,
                       DType dtype) {
   constexpr std::int64_t fine_count = 256;
-  std::vector<std::complex<double>> fine;
+  std::vector<std::complex<double>> fine(std::min(n, fine_count));
   std::vector<std::complex<double>> coarse;
-  for (std::int64_t i = 0; i < std::min(n, fine_count); ++i) fine.push_back(root_of_unity(i, n));
+  for (std::int64_t i = 0; i < std::ssize(fine); ++i) fine[i] = root_of_unity(i, n);
   for (std::int64_t i = 0; i < n; i += fine_count) coarse.push_back(root_of_unity(i, n));
   const auto power = [&](std::int64_t i) {
     const std::int64_t turn = i / columns * (i % columns) % n;

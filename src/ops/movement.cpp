@@ -93,6 +93,7 @@ Tensor concat(std::span<const Tensor* const> parts, std::int64_t axis, std::span
 
 Tensor stack(std::vector<Tensor> parts, std::int64_t axis) {
   std::vector<const Tensor*> pointers;
+  pointers.reserve(parts.size());
   for (Tensor& part : parts) pointers.push_back(&(part = part.unsqueeze(axis)));
   return concat(pointers, axis);
 }

@@ -142,9 +142,8 @@ std::vector<Tensor> InferenceSession::run_on_device(const Feeds& feeds, Trace* t
   const ContextScope scope(state_->context);
   const Backend& backend = *state_->context.backend;
   for (Tensor& output : outputs) {
-    output = with_each_tensor(std::move(output), [&](Tensor x) {
-      return ops::moved_to(backend,
-                           x.is_contiguous() && x.is_sole_owner() ? std::move(x) : ops::copy(x));
+    output = with_each_tensor(std::move(output), [&](const Tensor& x) {
+      return ops::moved_to(backend, x.is_contiguous() && x.is_sole_owner() ? x : ops::copy(x));
     });
   }
   ops::finish();

@@ -53,7 +53,8 @@ bool draws_without_seed(const onnx::GraphProto& graph) {
   return std::ranges::any_of(graph.node(), [](const onnx::NodeProto& node) {
     const std::string& op = node.op_type();
     const bool draws = op.starts_with("Random") || op == "Bernoulli" || op == "Multinomial";
-    return (draws && !std::ranges::contains(node.attribute(), "seed", &onnx::AttributeProto::name)) ||
+    return (draws &&
+            !std::ranges::contains(node.attribute(), "seed", &onnx::AttributeProto::name)) ||
            std::ranges::any_of(node.attribute(), draws_without_seed, &onnx::AttributeProto::g);
   });
 }

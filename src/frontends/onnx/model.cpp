@@ -125,6 +125,7 @@ std::string full_name(const onnx::NodeProto& node) {
 }
 
 const onnx::TypeProto& inside_optional(const onnx::TypeProto& type) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): both are parts of the model.
   return type.has_optional_type() ? type.optional_type().elem_type() : type;
 }
 

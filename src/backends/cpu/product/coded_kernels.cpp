@@ -278,6 +278,7 @@ void multiply_tiles(std::span<const LeftTile> left, std::int64_t k, const CodedP
       chunk.left = reinterpret_cast<const float*>(tile.words) +
                    term / contraction_block * tile_rows * row_words +
                    (tile.is_for_dot ? within / 2 : within);
+      // NOLINTNEXTLINE(misc-redundant-expression): the two are equal on some targets.
       (tile.is_for_dot ? chunk_kernels<dot> : chunk_kernels<Form::pairs>)[tile.rows - 1](chunk);
       chunk.chains += tile.rows * band_columns;
     }

@@ -238,6 +238,7 @@ std::vector<Activation> activations_of(const Builder& n, Cell cell, std::int64_t
   require(names.empty() || names.size() >= count, "there must be {} activations", count);
 
   std::vector<Activation> activations;
+  activations.reserve(count);
   for (std::size_t i = 0; i < count; ++i)
     activations.push_back(activation_named(names.empty() ? usual[i % usual.size()] : names[i]));
   for (int which = 0; which < 2; ++which) {
