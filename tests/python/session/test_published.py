@@ -4,6 +4,7 @@ import os
 
 import anybf16
 import numpy as np
+import onnx
 import pytest
 from published_files import FILES
 from single_nodes import in_onnxruntime
@@ -47,22 +48,42 @@ def test_embeddings_in_bf16(tmp_path):
     assert least_cosine(ours, in_onnxruntime(path, feeds)[0], feeds) > 0.999
 
 
-def spectrogram(wave):
-    frames = np.lib.stride_tricks.sliding_window_view(wave[0], 1024)[::256]
-    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+def only_node(model, op):
+    (node,) = (node for node in model.graph.node if node.op_type == op)
+    return node
 
 
-def test_kokoro(tmp_path):
-    """It takes the phases of bins that hold only rounding error, so only loudnesses can agree."""
-    ours, theirs, _ = outputs("Kokoro", tmp_path)
-    assert ours.shape == theirs.shape
-    print(relative_error(spectrogram(ours), spectrogram(theirs)))
-    assert relative_error(spectrogram(ours), spectrogram(theirs)) < 0.1
+def with_output(model, name):
+    del model.graph.output[:]
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
+    return model
 
 
-def test_quantised_kokoro(tmp_path):
-    """The length of a phoneme may round the other way, so the spectra are those of the whole."""
-    ours, theirs, _ = outputs("Kokoro, quantised", tmp_path)
-    print(ours.size, theirs.size, relative_error(*(spectrogram(x).mean(0) for x in (ours, theirs))))
-    assert ours.size == pytest.approx(theirs.size, rel=0.05)
-    assert relative_error(*(spectrogram(x).mean(0) for x in (ours, theirs))) < 0.15
+def test_kokoro_up_to_its_spectrum_and_from_there_on(tmp_path):
+    """It takes the phases of bins that hold only rounding error, so no two whole runs agree."""
+    path, feeds = FILES["Kokoro"](tmp_path)
+    model = onnx.load(path)
+    wave, stft = model.graph.output[0].name, only_node(model, "STFT")
+    name = stft.output[0]
+    (spectrum,) = in_onnxruntime(with_output(model, name), feeds)
+    assert relative_error(session(model).run(None, feeds)[0], spectrum) < 0.01
+
+    model.graph.node.remove(stft)
+    model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
+    feeds[name] = spectrum
+    (expected,) = in_onnxruntime(with_output(model, wave), feeds)
+    assert relative_error(session(model).run(None, feeds)[0], expected) < 1e-3
+
+
+def test_quantised_kokoro_finds_durations_as_well_as_in_onnxruntime(tmp_path):
+    """Its waves cannot be compared, since a duration may round the other way."""
+
+    def durations(name, run):
+        path, feeds = FILES[name](tmp_path)
+        model = onnx.load(path)
+        return run(with_output(model, only_node(model, "Round").input[0]), feeds)[0]
+
+    original = durations("Kokoro", in_onnxruntime)
+    theirs = durations("Kokoro, quantised", in_onnxruntime)
+    ours = durations("Kokoro, quantised", lambda model, feeds: session(model).run(None, feeds))
+    assert relative_error(ours, original) < 2 * relative_error(theirs, original)
