@@ -20,7 +20,7 @@ OCLGRIND := /usr/lib/oclgrind/liboclgrind-rt-icd.so
 RUSTICL := /etc/OpenCL/vendors/rusticl.icd
 APT_INSTALL := $(if $(filter 0,$(shell id -u)),,sudo) apt-get install --yes --no-install-recommends
 
-.PHONY: device-suite test-device test-opencl test-stand-in test-nvrtc test-oclgrind test-rusticl
+.PHONY: device-suite test-device test-opencl test-stand-in test-nvrtc test-oclgrind test-rusticl run-on-rusticl
 
 device-suite: build
 	$(DEVICE_TEST) --gtest_filter='EveryDevice.*:Aspects.*:LongWork.*'
@@ -76,5 +76,9 @@ test-oclgrind: build $(OCLGRIND) ## Look for races and bad accesses in the kerne
 	  OCLGRIND_CHECK_API=1 OCLGRIND_LOG=build/oclgrind/log ANYBF16_OPENCL_OPTIONS=-cl-opt-disable)
 	diff /dev/null build/oclgrind/log
 
+# A driver must give the CPU's bits, or be refused.
 test-rusticl: build $(RUSTICL) ## Test the kernels and a model on Mesa's OpenCL for CPUs
+	$(MAKE) -o build run-on-rusticl 2> build/rusticl.log || grep 'is refused with the driver' build/rusticl.log
+
+run-on-rusticl: build
 	$(call test_opencl_driver,build/rusticl,OCL_ICD_VENDORS=$(RUSTICL) RUSTICL_ENABLE=llvmpipe LP_CL=1)

@@ -34,12 +34,16 @@ def one_node(op, inputs, outputs=1, constants=(), **attributes):
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 
-def in_onnxruntime(model, feeds):
+def onnxruntime_session(model):
     options = onnxruntime.SessionOptions()
     # Otherwise its 8-bit products saturate on some CPUs.
     options.add_session_config_entry("session.x64quantprecision", "1")
     source = model.SerializeToString() if hasattr(model, "graph") else model
-    return onnxruntime.InferenceSession(source, options).run(None, feeds)
+    return onnxruntime.InferenceSession(source, options)
+
+
+def in_onnxruntime(model, feeds):
+    return onnxruntime_session(model).run(None, feeds)
 
 
 def assert_as_in_onnxruntime(op, inputs, *arguments, rounds_once=True, **attributes):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from published_files import FILES
-from single_nodes import in_onnxruntime
+from single_nodes import in_onnxruntime, onnxruntime_session
 from support import relative_error, session
 
 pytestmark = pytest.mark.skipif(
@@ -78,12 +78,15 @@ def test_kokoro_up_to_its_spectrum_and_from_there_on(tmp_path):
 def test_quantised_kokoro_finds_durations_as_well_as_in_onnxruntime(tmp_path):
     """Its waves cannot be compared, since a duration may round the other way."""
 
-    def durations(name, run):
+    texts = np.pad(np.random.default_rng(1).integers(43, 69, (10, 30)), [(0, 0), (1, 1)])
+
+    def durations(name, load):
         path, feeds = FILES[name](tmp_path)
         model = onnx.load(path)
-        return run(with_output(model, only_node(model, "Round").input[0]), feeds)[0]
+        loaded = load(with_output(model, only_node(model, "Round").input[0]).SerializeToString())
+        return np.stack([loaded.run(None, feeds | {"input_ids": text[None]})[0] for text in texts])
 
-    original = durations("Kokoro", in_onnxruntime)
-    theirs = durations("Kokoro, quantised", in_onnxruntime)
-    ours = durations("Kokoro, quantised", lambda model, feeds: session(model).run(None, feeds))
+    original = durations("Kokoro", onnxruntime_session)
+    theirs = durations("Kokoro, quantised", onnxruntime_session)
+    ours = durations("Kokoro, quantised", session)
     assert relative_error(ours, original) < 2 * relative_error(theirs, original)
